@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-all lint protos bench
+
+demo: .venv/test.ok
+	$(BIN)/sayso demo
+
+test: .venv/test.ok
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not external"
+
+lint: .venv/lint.ok
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/buf lint
+
+protos: .venv-protos/ok
+	PATH="$(CURDIR)/.venv-protos/bin:$$PATH" python -m grpc_tools.protoc -I protos \
+		$(foreach kind,python grpc_python mypy mypy_grpc,--$(kind)_out=clients/python) \
+		protos/sayso/v1/*.proto
+	rm clients/python/sayso/v1/types_pb2_grpc.py* clients/python/sayso/v1/errors_pb2_grpc.py*
+
+.venv/base.ok: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q "pip>=25.1"
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/%.ok: .venv/base.ok
+	$(BIN)/pip install -q --group $*
+	touch $@
+
+.venv-protos/ok: .venv/base.ok
+	$(PYTHON) -m venv --without-pip .venv-protos
+	$(BIN)/pip --python .venv-protos/bin/python install -q --group protos
+	touch $@

@@ -1,0 +1,1 @@
+"""Stubs generated from protos/sayso/v1 by `make protos`."""
