@@ -1,0 +1,1 @@
+"""The Sayso sidecar. Its interfaces are the RPCs and the command; these modules are private."""

@@ -1,0 +1,25 @@
+"""Who is calling."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+EVERY_GROUP = "*"  # only the local admin has it
+
+
+class Role(StrEnum):
+    AGENT = auto()
+    REVIEWER = auto()
+    DELEGATE = auto()
+    ADMIN = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Principal:
+    name: str
+    role: Role
+    groups: frozenset[str] = frozenset()
+
+
+# A caller with no token, where none is needed. It is whichever agent it says it is.
+ANY_AGENT = Principal("", Role.AGENT)
+LOCAL_ADMIN = Principal("local-admin", Role.ADMIN, frozenset({EVERY_GROUP}))
