@@ -1,0 +1,3 @@
+from sayso_sidecar.cli import main
+
+main()

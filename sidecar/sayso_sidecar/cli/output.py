@@ -1,0 +1,57 @@
+"""Prints for people and for programs. Whatever the text holds, it stays text."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from sayso_sidecar.text import visible
+
+# Rich is imported where it is used: `sayso serve` prints through here and should not carry it.
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.text import Text
+
+
+def say(message: str) -> None:
+    """Prints to standard output, keeping line breaks and spelling out other hidden characters."""
+    print(_visible_lines(message), flush=True)
+
+
+def warn(message: str) -> None:
+    """Like `say`, to standard error."""
+    print(_visible_lines(message), file=sys.stderr, flush=True)
+
+
+def print_json(value: object) -> None:
+    """Prints ASCII only, so that no character in a string can act on a terminal."""
+    print(json.dumps(value, indent=2), flush=True)
+
+
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def styled(text: str, style: str = "") -> "Text":
+    """Anyone's text as one line for Rich, with hidden characters spelled out."""
+    from rich.text import Text
+
+    return Text(visible(text), style)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence["str | Text"]]) -> None:
+    """Prints columns that wrap to fit the terminal. No cell is cut short."""
+    from rich.table import Table
+
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for heading in headings:
+        table.add_column(heading.upper(), overflow="fold")
+    for row in rows:
+        table.add_row(*(styled(cell) if isinstance(cell, str) else cell for cell in row))
+    console().print(table)
+
+
+def _visible_lines(message: str) -> str:
+    return "\n".join(map(visible, message.split("\n")))
