@@ -15,6 +15,13 @@ from sayso_sidecar.errors import UserError
 COMMANDS = {
     "init": "cli.init:init",
     "serve": "cli.serve:serve",
+    "status": "cli.status:status",
+    "pending": "cli.pending:pending",
+    "show": "cli.show:show",
+    "approve": "cli.decide:approve",
+    "reject": "cli.decide:reject",
+    "resolve": "cli.settle:resolve",
+    "cancel": "cli.settle:cancel",
     "policy": "cli.policy:app",
     "worker": "cli.worker:worker",
 }

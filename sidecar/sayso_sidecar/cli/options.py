@@ -33,3 +33,6 @@ DataDir = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+ActionId = Annotated[
+    str, typer.Argument(metavar="ID", help="The action's id, or at least its first 4 characters.")
+]

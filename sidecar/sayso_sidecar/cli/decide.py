@@ -1,0 +1,161 @@
+"""`sayso approve` and `sayso reject`."""
+
+import sys
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from sayso.v1.review_pb2 import DecideRequest, GetActionResponse
+from sayso.v1.types_pb2 import ACTION_STATE_PENDING, DECISION_APPROVE, DECISION_REJECT, Action
+from sayso_sidecar import jsontext
+from sayso_sidecar.cli import edits, wording
+from sayso_sidecar.cli.options import ActionId, DataDir, Json, Server, Token
+from sayso_sidecar.cli.output import print_json, say
+from sayso_sidecar.cli.remote import connect
+from sayso_sidecar.cli.sheet import Line, print_sheet
+from sayso_sidecar.cli.show import describe, diff_lines, json_lines, stored
+from sayso_sidecar.errors import UserError
+
+Revision = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=2**31 - 1, metavar="N", help="The revision that you saw. Any other is refused."
+    ),
+]
+Comment = Annotated[
+    str,
+    typer.Option("--comment", "-m", metavar="TEXT", help="Why. The model reads a rejection's."),
+]
+Reviewer = Annotated[
+    str, typer.Option(metavar="NAME", help="Whose decision this is. For a delegate's token only.")
+]
+
+
+def approve(
+    action_id: ActionId,
+    revision: Revision = None,
+    comment: Comment = "",
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="PATH=VALUE", help="Edit one value, as in args.amount=600; repeatable."
+        ),
+    ] = None,
+    arguments: Annotated[
+        str | None, typer.Option(metavar="JSON|@FILE", help="Replace the arguments whole.")
+    ] = None,
+    result: Annotated[
+        str | None, typer.Option(metavar="JSON|@FILE", help="Replace the result under review.")
+    ] = None,
+    run_input: Annotated[
+        str | None, typer.Option("--input", metavar="JSON|@FILE", help="Hand the run a value.")
+    ] = None,
+    reviewer: Reviewer = "",
+    as_json: Json = False,
+    server: Server = None,
+    token: Token = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Approve an action, as it is or with edits.
+
+    On a terminal this shows the action and asks, unless you give --revision. Elsewhere, an action
+    that has changed since the agent asked needs --revision.
+    """
+    replaced = {
+        "args": edits.json_option("--arguments", arguments),
+        "result": edits.json_option("--result", result),
+    }
+    input_json = edits.json_option("--input", run_input)
+    with connect(server, token, data_dir) as remote:
+        found = remote.read(action_id)
+        action = found.action
+        replaced |= _assigned(action, replaced, assignments or [])
+        request = DecideRequest(
+            action_id=action.id,
+            revision=revision or action.revision,
+            decision=DECISION_APPROVE,
+            comment=comment,
+            arguments_json=replaced["args"],
+            result_json=replaced["result"],
+            input_json=input_json,
+            reviewer=reviewer,
+        )
+        # A settled revision never opens again, so the sidecar can be left to say who settled it.
+        if revision is None and action.state == ACTION_STATE_PENDING:
+            _make_sure_it_was_seen(found, request)
+        report(remote.call(remote.review.Decide, request).action, as_json)
+
+
+def reject(
+    action_id: ActionId,
+    revision: Revision = None,
+    comment: Comment = "",
+    reviewer: Reviewer = "",
+    as_json: Json = False,
+    server: Server = None,
+    token: Token = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Reject an action. One rejection ends it."""
+    with connect(server, token, data_dir) as remote:
+        action = remote.read(action_id).action
+        request = DecideRequest(
+            action_id=action.id,
+            revision=revision or action.revision,
+            decision=DECISION_REJECT,
+            comment=comment,
+            reviewer=reviewer,
+        )
+        report(remote.call(remote.review.Decide, request).action, as_json)
+
+
+def _assigned(
+    action: Action, replaced: dict[str, str | None], assignments: list[str]
+) -> dict[str, str]:
+    texts = {
+        "args": replaced["args"] or action.arguments_json,
+        "result": replaced["result"] or action.result_json,
+    }
+    documents = {root: stored(text) for root, text in texts.items() if text}
+    changed = {edits.assign(documents, assignment) for assignment in assignments}
+    return {root: jsontext.dump(documents[root]) for root in changed}
+
+
+def _make_sure_it_was_seen(found: GetActionResponse, request: DecideRequest) -> None:
+    action = found.action
+    if sys.stdin.isatty() and sys.stderr.isatty():
+        proposal = [
+            ("Your edit", _proposed(action, request)),
+            ("Your input", json_lines(request.input_json)),
+        ]
+        print_sheet(describe(found) + proposal, stderr=True)
+        if not typer.confirm(f"\nApprove revision {action.revision}?", err=True):
+            raise UserError("Not approved. The action is still pending.")
+    elif action.revision != 1:
+        short_id = action.id[: wording.SHORT_ID]
+        raise UserError(
+            f"This action has changed since the agent asked. Read it with `sayso show {short_id}`, "
+            f"then approve it with --revision {action.revision}."
+        )
+
+
+def _proposed(action: Action, request: DecideRequest) -> Iterator[Line]:
+    if request.HasField("arguments_json"):
+        yield from diff_lines(action.arguments_json, request.arguments_json, "args")
+    if request.HasField("result_json"):
+        yield from diff_lines(action.result_json or "null", request.result_json, "result")
+
+
+def report(action: Action, as_json: bool) -> None:
+    """Says where an action stands after a command has changed it."""
+    if as_json:
+        print_json(wording.as_json(action))
+        return
+    short_id, title = action.id[: wording.SHORT_ID], wording.title(action)
+    if action.state == ACTION_STATE_PENDING:
+        needed = wording.still_needed(action.requirements)
+        say(f"Your approval of {short_id} is recorded: {title}")
+        say(f"Revision {action.revision} still needs {needed}.")
+    else:
+        say(f"{short_id} is {wording.state_name(action.state)}: {title}")

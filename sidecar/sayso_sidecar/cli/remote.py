@@ -1,0 +1,120 @@
+"""A command's connection to a sidecar. Every failure becomes one message."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import grpc
+
+from sayso.v1 import gate_pb2_grpc, review_pb2, review_pb2_grpc, status_pb2_grpc
+from sayso.v1.types_pb2 import Action
+from sayso_sidecar.cli.target import Target, locate
+from sayso_sidecar.errors import UserError
+from sayso_sidecar.text import shorten, visible
+
+_DEADLINE_SECONDS = 30
+_SHORTEST_ID = 4
+_LARGEST_PAGE = 1000
+_CHANNEL_OPTIONS = [
+    ("grpc.max_receive_message_length", -1),
+    # A proxy named in the environment would see the token, the local admin's too.
+    ("grpc.enable_http_proxy", 0),
+]
+
+_Request = TypeVar("_Request")
+_Response = TypeVar("_Response")
+
+
+class Remote:
+    def __init__(self, channel: grpc.Channel, target: Target) -> None:
+        self._target = target
+        self.address = target.address
+        self.gate = gate_pb2_grpc.GateServiceStub(channel)
+        self.review = review_pb2_grpc.ReviewServiceStub(channel)
+        self.status = status_pb2_grpc.StatusServiceStub(channel)
+
+    def call(
+        self, method: "grpc.UnaryUnaryMultiCallable[_Request, _Response]", request: _Request
+    ) -> _Response:
+        credentials = (("authorization", f"Bearer {self._target.token}"),)
+        try:
+            return method(request, timeout=_DEADLINE_SECONDS, metadata=credentials)
+        except grpc.RpcError as error:
+            raise UserError(_explain(error, self.address)) from error
+
+    def actions(self, wanted: review_pb2.ActionFilter, limit: int) -> list[Action]:
+        request = review_pb2.ListActionsRequest(filter=wanted)
+        found: list[Action] = []
+        while len(found) < limit:
+            request.page_size = min(limit - len(found), _LARGEST_PAGE)
+            page = self.call(self.review.ListActions, request)
+            found += page.actions
+            if not page.next_page_token:
+                break
+            request.page_token = page.next_page_token
+        return found
+
+    def read(self, typed_id: str) -> review_pb2.GetActionResponse:
+        """The one action whose id starts as typed, with its events."""
+        prefix = typed_id.strip().lower()
+        # An empty prefix, as an unset shell variable gives, would select every action.
+        if len(prefix) < _SHORTEST_ID:
+            raise UserError(
+                f"Give at least {_SHORTEST_ID} characters of the id that `sayso pending` lists."
+            )
+        match self.actions(review_pb2.ActionFilter(action_id=prefix), limit=2):
+            case []:
+                raise UserError(
+                    f"No action has an id that starts with {prefix}. "
+                    "`sayso pending --state all` lists them."
+                )
+            case [only]:
+                request = review_pb2.GetActionRequest(action_id=only.id)
+                return self.call(self.review.GetAction, request)
+            case several:
+                raise UserError(
+                    f"More than one id starts with {prefix}, such as {several[0].id} and "
+                    f"{several[1].id}. Give more of it."
+                )
+
+
+@contextmanager
+def connect(server: str | None, token: str | None, data_dir: Path | None) -> Iterator[Remote]:
+    target = locate(server, token, data_dir)
+    if target.address.startswith("https://"):
+        host = target.address.removeprefix("https://")
+        channel = grpc.secure_channel(host, grpc.ssl_channel_credentials(), _CHANNEL_OPTIONS)
+    else:
+        channel = grpc.insecure_channel(target.address, _CHANNEL_OPTIONS)
+    with channel:
+        try:
+            yield Remote(channel, target)
+        except UnicodeEncodeError as error:  # protobuf refuses the bytes that a shell let through
+            raise UserError("An argument is not valid UTF-8. Type it again.") from error
+
+
+def _explain(error: Any, address: str) -> str:
+    details = shorten(visible(error.details() or ""), 2000)
+    match dict(error.trailing_metadata() or ()).get("sayso-error-reason"), error.code():
+        case "BAD_TOKEN", _:
+            return (
+                f"The sidecar at {address} does not know this token. "
+                "Set SAYSO_TOKEN or --token to one that `sayso identity add` printed."
+            )
+        case "STALE_REVISION", _:
+            return f"{details.rstrip('.')}. `sayso show ID` prints the action as it is now."
+        case None, grpc.StatusCode.UNAVAILABLE:
+            return (
+                f"No sidecar answers at {address} ({details.rpartition(': ')[2]}). "
+                "Check that it is running, the address, and whether it needs https://."
+            )
+        case None, grpc.StatusCode.DEADLINE_EXCEEDED:
+            return (
+                f"The sidecar at {address} did not answer in {_DEADLINE_SECONDS} seconds. "
+                "It is safe to run the command again."
+            )
+        case None, code:
+            return f"The server at {address} answered {code.name}: {details}"
+        case _:
+            return details
