@@ -1,1 +1,24 @@
 """The Python client of the Sayso policy gate."""
+
+from sayso._answer import Answer, Checkpoint, Pending
+from sayso._errors import Denied, Duplicate, Held, SaysoError, Unavailable
+from sayso._gate import Gate
+from sayso._reviews import Action
+from sayso._runs import Run
+from sayso._scope import current_action, scope
+
+__all__ = [
+    "Action",
+    "Answer",
+    "Checkpoint",
+    "Denied",
+    "Duplicate",
+    "Gate",
+    "Held",
+    "Pending",
+    "Run",
+    "SaysoError",
+    "Unavailable",
+    "current_action",
+    "scope",
+]

@@ -1,0 +1,281 @@
+"""Asks for grants, runs what they cover and reports how it went."""
+
+import secrets
+import time
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from sayso import _json, _scope, _tracing
+from sayso._answer import STATES, Answer
+from sayso._channels import Rpc
+from sayso._errors import SaysoError, Unavailable, refusal
+from sayso._keeper import Keeper, log
+from sayso._transport import Transport, duration
+from sayso.v1 import gate_pb2, types_pb2
+
+CHECK = Rpc("GateService/CheckAction", gate_pb2.CheckActionResponse)
+RESUME = Rpc("GateService/Resume", gate_pb2.ResumeResponse)
+RESUME_NEXT = Rpc("GateService/ResumeNext", gate_pb2.ResumeNextResponse)
+REPORT = Rpc("GateService/ReportOutcome", gate_pb2.ReportOutcomeResponse)
+RENEW = Rpc("GateService/RenewClaim", gate_pb2.RenewClaimResponse)
+CANCEL = Rpc("GateService/CancelAction", gate_pb2.CancelActionResponse)
+
+_MAX_RESULT = 1 << 20
+_MAX_ERROR = 60_000
+
+Arguments = Mapping[str, Any] | str
+Exceptions = type[Exception] | tuple[type[Exception], ...]
+
+
+def new_claim() -> str:
+    return secrets.token_hex(16)
+
+
+def encode(what: str, value: object) -> str:
+    try:
+        return _json.dumps(value)
+    except ValueError as error:
+        raise SaysoError(f"The {what} cannot be sent: {error}.", "INVALID_JSON") from error
+
+
+def describe(error: BaseException | str) -> str:
+    """An error as text that the gate will accept."""
+    try:
+        text = error if isinstance(error, str) else f"{type(error).__name__}: {error}"
+    except Exception:
+        text = type(error).__name__
+    return text.encode(errors="backslashreplace")[:_MAX_ERROR].decode(errors="ignore")
+
+
+class Base:
+    def __init__(self, transport: Transport, keeper: Keeper) -> None:
+        self._transport = transport
+        self._keeper = keeper
+        self._agent = transport.settings.agent
+        self._lease = duration(transport.settings.lease)
+
+
+class Actions(Base):
+    async def check(
+        self,
+        tool: str,
+        arguments: Arguments,
+        *,
+        wait: float = 0,
+        queue: str = "",
+        review_reason: str = "",
+        resume: bool = True,
+    ) -> Answer:
+        """Asks whether a call may run, in the current `scope`. `arguments` may be JSON text.
+
+        Waits up to `wait` seconds on a hold. Takes the grant of an approved action, unless
+        `resume` is false or it has a `queue`.
+        """
+        request = self._request(tool, arguments, review_reason)
+        request.queue = queue
+        answer = Answer(await self._transport.call(CHECK, request), request)
+        worth_resuming = answer.verdict == "hold" and (wait > 0 or answer.state == "approved")
+        if worth_resuming and resume and not queue:
+            return await self._follow(answer, request, wait)
+        return answer
+
+    async def check_result(
+        self,
+        tool: str,
+        arguments: Arguments,
+        result: object,
+        *,
+        wait: float = 0,
+        review_reason: str = "",
+    ) -> Answer:
+        """Asks whether a result may be used. If the verdict is "allow", use `answer.result`."""
+        request = self._request(tool, arguments, review_reason)
+        request.phase = types_pb2.PHASE_AFTER
+        request.result_json = encode(f"result of {tool}", result)
+        answer = Answer(await self._transport.call(CHECK, request), request)
+        released = answer.verdict != "allow" and answer.state in ("approved", "succeeded")
+        if released or (answer.verdict == "hold" and wait > 0):
+            return await self._follow(answer, request, wait)
+        return answer
+
+    async def dry_run(self, tool: str, arguments: Arguments) -> Answer:
+        """Says what the policy would answer. Stores nothing, and grants nothing."""
+        request = self._request(tool, arguments, "")
+        request.dry_run = True
+        return Answer(await self._transport.call(CHECK, request), request)
+
+    async def claim(self, action_id: str, *, wait: float = 0) -> Answer:
+        """Takes the one grant of an approved action, with the scope's context if it has one."""
+        context = _scope.current().context
+        context_json = None if context is None else encode("context", context)
+        return await self._resume(action_id, new_claim(), context_json, wait)
+
+    async def claim_next(
+        self, queue: str, *, tools: Collection[str] = (), wait: float = 0
+    ) -> Answer | None:
+        """Takes the grant of the longest-approved action in a queue."""
+        return await self._next(queue, tools, new_claim(), wait)
+
+    async def perform(
+        self, grant: Answer, function: Callable[[], Any], *, no_effect: Exceptions = ()
+    ) -> Any:
+        """Calls `function` under a grant: keeps its lease, reports, and returns its result.
+
+        Raises Held, Denied or Duplicate for any other answer. An interruption that is no
+        `Exception`, such as a cancellation, is not reported: the outcome is unknown.
+        """
+        if not grant.granted:
+            raise refusal(grant)
+        if not grant._use():
+            raise SaysoError("This grant has been used. Check the call again.", "NO_GRANT")
+        age = time.monotonic() - grant._received
+        if grant.action_id and age > self._transport.settings.lease / 3:
+            await self._transport.call(RENEW, self._renewal(grant))  # It may have lapsed.
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": grant.tool,
+            "sayso.action.id": grant.action_id,
+        }
+        with (
+            _tracing.continuing(grant.traceparent) if grant.traceparent else nullcontext(),
+            _tracing.span(f"execute_tool {grant.tool}", attributes),
+        ):
+            token = _scope.CURRENT.set(_scope.inside(grant))
+            try:
+                with self.renewing(grant):
+                    result = await self._transport.invoke(function)
+            except Exception as error:
+                await self.report(grant, error=error, no_effect=isinstance(error, no_effect))
+                raise
+            finally:
+                _scope.CURRENT.reset(token)
+            await self.report(grant, result=result)
+            return result
+
+    def renewing(self, grant: Answer) -> AbstractContextManager[None]:
+        """Renews a grant's lease in the background, for code that cannot use `perform`."""
+        if not (grant.granted and grant.action_id):
+            return nullcontext()
+        expires = grant.proto.expire_time
+        return self._keeper.renewing(
+            RENEW,
+            self._renewal(grant),
+            f"action {grant.action_id}",
+            expires.seconds + expires.nanos / 1e9,
+        )
+
+    async def report(
+        self,
+        grant: Answer,
+        *,
+        result: object = None,
+        error: BaseException | str | None = None,
+        no_effect: bool = False,
+    ) -> None:
+        """Ends a grant. The tool has run, so a report that fails is logged and never raised."""
+        if not (grant.granted and grant.action_id):
+            return
+        grant._use()
+        subject = f"action {grant.action_id}"
+        request = gate_pb2.ReportOutcomeRequest(
+            action_id=grant.action_id,
+            claim_id=grant.proto.claim_id,
+            outcome=types_pb2.OUTCOME_SUCCEEDED if error is None else types_pb2.OUTCOME_FAILED,
+            result_json=storable(result, subject) if error is None else "",
+            error="" if error is None else describe(error),
+            no_effect=no_effect,
+        )
+        try:
+            await self._transport.call(REPORT, request)
+        except Unavailable as outage:
+            log.warning("The report of %s will be sent again: %s", subject, outage)
+            self._keeper.deliver(REPORT, request, subject)
+        except SaysoError as refused:
+            log.warning("The gate refused the report of %s: %s", subject, refused)
+        except BaseException:
+            self._keeper.deliver(REPORT, request, subject)
+            raise
+
+    async def cancel(self, action_id: str, *, reason: str = "") -> str:
+        """Withdraws a pending or approved action, and returns its state."""
+        request = gate_pb2.CancelActionRequest(action_id=action_id, reason=reason)
+        return STATES.get((await self._transport.call(CANCEL, request)).state, "")
+
+    def _request(
+        self, tool: str, arguments: Arguments, review_reason: str
+    ) -> gate_pb2.CheckActionRequest:
+        scope = _scope.current()
+        text = arguments if isinstance(arguments, str) else encode("arguments", arguments)
+        request = gate_pb2.CheckActionRequest(
+            run_id=scope.run_id,
+            call_id=scope.call_id,
+            tool=tool,
+            arguments_json=text,
+            context_json=encode("context", scope.context) if scope.context else "",
+            agent=self._agent,
+            on_behalf_of=scope.on_behalf_of,
+            review_reason=review_reason,
+            claim_id=new_claim(),
+            lease=self._lease,
+            run_claim_id=scope.run_claim_id,
+        )
+        if scope.checkpoint:
+            request.checkpoint.data = scope.checkpoint.data
+            request.checkpoint.format = scope.checkpoint.format
+        return request
+
+    async def _follow(
+        self, answer: Answer, request: gate_pb2.CheckActionRequest, wait: float
+    ) -> Answer:
+        context_json = request.context_json or "{}"
+        try:
+            return await self._resume(answer.action_id, request.claim_id, context_json, wait)
+        except Unavailable:
+            if answer.verdict != "hold":
+                raise
+            return answer  # The caller still needs the action's id.
+
+    async def _resume(
+        self, action_id: str, claim_id: str, context_json: str | None, wait: float
+    ) -> Answer:
+        request = gate_pb2.ResumeRequest(
+            action_id=action_id, claim_id=claim_id, lease=self._lease, context_json=context_json
+        )
+
+        async def ask(seconds: float) -> Answer:
+            request.wait.CopyFrom(duration(seconds))
+            return Answer(await self._transport.call(RESUME, request, wait=seconds))
+
+        return await self._transport.poll(ask, lambda answer: answer.verdict != "hold", wait)
+
+    async def _next(
+        self, queue: str, tools: Collection[str], claim_id: str, wait: float
+    ) -> Answer | None:
+        request = gate_pb2.ResumeNextRequest(
+            queue=queue, agent=self._agent, tools=tools, claim_id=claim_id, lease=self._lease
+        )
+
+        async def ask(seconds: float) -> Answer | None:
+            request.wait.CopyFrom(duration(seconds))
+            response = await self._transport.call(RESUME_NEXT, request, wait=seconds)
+            return Answer(response.grant) if response.HasField("grant") else None
+
+        return await self._transport.poll(ask, bool, wait)
+
+    def _renewal(self, grant: Answer) -> gate_pb2.RenewClaimRequest:
+        return gate_pb2.RenewClaimRequest(
+            action_id=grant.action_id, claim_id=grant.proto.claim_id, lease=self._lease
+        )
+
+
+def storable(result: object, subject: str) -> str:
+    """A result as the gate will accept it, or nothing: the outcome matters more."""
+    try:
+        text = _json.dumps(result)
+        if len(text.encode()) > _MAX_RESULT:
+            raise ValueError("it is larger than 1 MiB")
+    except Exception as error:
+        log.warning("The result of %s is not stored, since %s.", subject, error)
+        return ""
+    return text

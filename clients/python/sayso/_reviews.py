@@ -1,0 +1,197 @@
+"""Reads and watches stored actions, and relays decisions on them."""
+
+import time
+from collections.abc import AsyncGenerator, Collection, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Self, TypedDict, Unpack
+
+import grpc
+
+from sayso._actions import Base, encode
+from sayso._answer import STATES, time_of, value_of
+from sayso._channels import Rpc
+from sayso._errors import Unavailable
+from sayso._transport import pauses
+from sayso.v1 import review_pb2, types_pb2
+
+DECIDE = Rpc("ReviewService/Decide", review_pb2.DecideResponse)
+GET = Rpc("ReviewService/GetAction", review_pb2.GetActionResponse)
+LIST = Rpc("ReviewService/ListActions", review_pb2.ListActionsResponse)
+WATCH = Rpc("ReviewService/WatchActions", review_pb2.WatchActionsResponse, streams=True)
+
+_OPEN = ("pending", "approved", "running", "in_doubt")
+_UNCHANGED: Any = object()
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """A stored call as reviewers see it, with redacted values masked. `proto` has the rest."""
+
+    id: str
+    state: str
+    revision: int
+    tool: str
+    run_id: str
+    on_behalf_of: str
+    summary: str
+    reason: str
+    arguments: dict[str, Any] = field(repr=False)
+    result: Any = field(repr=False)
+    error: str
+    expire_time: datetime | None
+    proto: types_pb2.Action = field(repr=False)
+
+    @classmethod
+    def of(cls, action: types_pb2.Action) -> Self:
+        return cls(
+            id=action.id,
+            state=STATES.get(action.state, ""),
+            revision=action.revision,
+            tool=action.tool,
+            run_id=action.run_id,
+            on_behalf_of=action.on_behalf_of,
+            summary=action.summary,
+            reason=action.reason,
+            arguments=value_of(action.arguments_json) or {},
+            result=value_of(action.result_json),
+            error=action.error,
+            expire_time=time_of(action, "expire_time"),
+            proto=action,
+        )
+
+    @property
+    def finished(self) -> bool:
+        return self.state not in _OPEN
+
+
+class Filter(TypedDict, total=False):
+    states: Collection[str]
+    action_id: str
+    agent: str
+    run_id: str
+    tool: str
+    queue: str
+    on_behalf_of: str
+
+
+def state_numbers(names: Collection[str], known: Mapping[int, str]) -> list[Any]:
+    numbers = {name: number for number, name in known.items()}
+    if isinstance(names, str) or not set(names) <= numbers.keys():
+        raise ValueError(f"states must be a list of some of these: {', '.join(numbers)}.")
+    return [numbers[name] for name in names]
+
+
+class Reviews(Base):
+    async def get_action(self, action_id: str) -> Action:
+        return Action.of((await self._stored(action_id)).action)
+
+    async def list_actions(self, *, limit: int = 100, **where: Unpack[Filter]) -> list[Action]:
+        """Newest first, or soonest deadline first if `states` is only "pending"."""
+        request = review_pb2.ListActionsRequest(filter=self._filter(where))
+        actions: list[Action] = []
+        while len(actions) < limit:
+            request.page_size = min(limit - len(actions), 1000)
+            page = await self._transport.call(LIST, request)
+            actions += map(Action.of, page.actions)
+            if not page.next_page_token:
+                break
+            request.page_token = page.next_page_token
+        return actions
+
+    async def watch(self, **where: Unpack[Filter]) -> AsyncGenerator[Action, None]:
+        """Yields the matching open actions, then each change, also across sidecar restarts.
+
+        With `action_id` it ends when that action has finished.
+        """
+        request = review_pb2.WatchActionsRequest(filter=self._filter(where))
+        if only := where.get("action_id"):
+            await self._stored(only)  # A wrong id would be watched for ever.
+        else:
+            probe = review_pb2.ListActionsRequest(filter=request.filter, page_size=1)
+            await self._transport.call(LIST, probe)  # So would a wrong address.
+        seen: dict[str, Action] = {}
+        # Only these filters send finished actions again after a reconnection.
+        repeats_finished = bool(where.get("run_id"))
+        async with aclosing(self._changes(request, seen)) as changes:
+            async for action in changes:
+                if seen.get(action.id) == action:
+                    continue
+                seen[action.id] = action
+                if action.finished and not repeats_finished:
+                    del seen[action.id]
+                yield action
+                if only and action.finished:
+                    return
+
+    async def approve(
+        self,
+        action_id: str,
+        *,
+        revision: int,
+        reviewer: str = "",
+        comment: str = "",
+        arguments: Mapping[str, Any] | None = None,
+        result: object = _UNCHANGED,
+        input: object = _UNCHANGED,
+    ) -> Action:
+        """Approves the `revision` that the reviewer saw. An edit replaces its value whole.
+
+        Needs a reviewer's token, or a delegate's with `reviewer` naming its user.
+        """
+        request = review_pb2.DecideRequest(
+            action_id=action_id,
+            revision=revision,
+            decision=types_pb2.DECISION_APPROVE,
+            reviewer=reviewer,
+            comment=comment,
+            arguments_json=None if arguments is None else encode("arguments", arguments),
+            result_json=None if result is _UNCHANGED else encode("result", result),
+            input_json=None if input is _UNCHANGED else encode("input", input),
+        )
+        return Action.of((await self._transport.call(DECIDE, request)).action)
+
+    async def reject(
+        self, action_id: str, *, revision: int, reviewer: str = "", comment: str = ""
+    ) -> Action:
+        """Ends an action. The model is told `comment`."""
+        request = review_pb2.DecideRequest(
+            action_id=action_id,
+            revision=revision,
+            decision=types_pb2.DECISION_REJECT,
+            reviewer=reviewer,
+            comment=comment,
+        )
+        return Action.of((await self._transport.call(DECIDE, request)).action)
+
+    async def _stored(self, action_id: str) -> review_pb2.GetActionResponse:
+        return await self._transport.call(GET, review_pb2.GetActionRequest(action_id=action_id))
+
+    def _filter(self, where: Filter) -> review_pb2.ActionFilter:
+        fields: dict[str, Any] = {"agent": self._agent, **where}
+        fields["states"] = state_numbers(where.get("states", ()), STATES)
+        return review_pb2.ActionFilter(**fields)
+
+    async def _changes(
+        self, request: review_pb2.WatchActionsRequest, seen: Mapping[str, Action]
+    ) -> AsyncGenerator[Action, None]:
+        backoff = pauses()
+        while True:
+            started = time.monotonic()
+            try:
+                # A new stream leaves out what finished while there was none.
+                for known in [action for action in seen.values() if not action.finished]:
+                    yield await self.get_action(known.id)
+                async with aclosing(self._transport.stream(WATCH, request)) as stream:
+                    async for response in stream:
+                        yield Action.of(response.action)
+            except Unavailable:
+                pass
+            except grpc.RpcError as failure:
+                error = self._transport.explain(failure)
+                if not isinstance(error, Unavailable):
+                    raise error from None
+            if time.monotonic() - started > 1:
+                backoff = pauses()
+            await self._transport.sleep(next(backoff))

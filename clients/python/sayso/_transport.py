@@ -1,0 +1,186 @@
+"""Sends RPCs with deadlines and retries.
+
+The client's logic is written once, as coroutines over a `Transport`. Those of `Blocking` never
+suspend, so `finish` runs the same logic to its end with no event loop.
+"""
+
+import asyncio
+import inspect
+import random
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import grpc
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.message import Message
+
+from sayso import _tracing
+from sayso._channels import Channels, Response, Rpc
+from sayso._errors import SaysoError, Unavailable
+
+T = TypeVar("T")
+
+_Code = grpc.StatusCode
+# What gRPC itself says when a connection or a server goes away.
+_BROKEN = (_Code.UNAVAILABLE, _Code.DEADLINE_EXCEEDED, _Code.CANCELLED, _Code.UNKNOWN)
+# Longer waits are made of several RPCs, so that a connection that died silently is noticed.
+LONGEST_POLL = 30.0
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    agent: str
+    headers: tuple[tuple[str, str], ...]
+    timeout: float
+    lease: float
+
+
+def duration(seconds: float) -> Duration:
+    return Duration(seconds=int(seconds), nanos=int(seconds % 1 * 1e9))
+
+
+def pauses() -> Iterator[float]:
+    longest = 0.05
+    while True:
+        yield random.uniform(longest / 2, longest)
+        longest = min(longest * 2, 1.0)
+
+
+def finish(work: Awaitable[T]) -> T:
+    """Runs logic that was given a `Blocking` transport."""
+    try:
+        next(work.__await__())
+    except StopIteration as done:
+        return done.value  # type: ignore[no-any-return]
+    raise RuntimeError("Blocking logic waited on an event loop.")
+
+
+class Transport(ABC):
+    def __init__(self, channels: Channels, settings: Settings) -> None:
+        self.channels = channels
+        self.settings = settings
+
+    async def call(
+        self,
+        rpc: Rpc[Response],
+        request: Message,
+        *,
+        wait: float = 0,
+        timeout: float | None = None,
+    ) -> Response:
+        """Sends the same request until it is answered or `wait` and the timeout have passed."""
+        left = wait + (timeout or self.settings.timeout)
+        deadline = time.monotonic() + left
+        headers = self.settings.headers + _tracing.headers()
+        backoff = pauses()
+        outage: SaysoError | None = None
+        while True:
+            try:
+                # The first attempt fails at once, and so learns why there is no connection.
+                return await self._send(  # type: ignore[no-any-return]
+                    rpc, request, timeout=left, metadata=headers, wait_for_ready=bool(outage)
+                )
+            except grpc.RpcError as failure:
+                error = self.explain(failure)
+                if not isinstance(error, Unavailable):
+                    raise error from None
+                if outage is None or error.reason != "UNAVAILABLE":
+                    outage = error
+            pause = next(backoff)
+            left = deadline - time.monotonic() - pause
+            if left <= 0:
+                raise outage
+            await self.sleep(pause)
+
+    async def poll(
+        self, ask: Callable[[float], Awaitable[T]], done: Callable[[T], bool], wait: float
+    ) -> T:
+        """Asks until `done` or for `wait` seconds, through any outage on the way."""
+        deadline = time.monotonic() + wait
+        backoff = pauses()
+        while True:
+            try:
+                answer = await ask(min(max(deadline - time.monotonic(), 0), LONGEST_POLL))
+                if done(answer) or time.monotonic() >= deadline:
+                    return answer
+            except Unavailable:
+                if time.monotonic() >= deadline:
+                    raise
+            # A stopping sidecar ends every wait at once.
+            await self.sleep(min(next(backoff), max(deadline - time.monotonic(), 0)))
+
+    def explain(self, failure: Any) -> SaysoError:
+        code, details = failure.code(), failure.details() or ""
+        trailers = {key: value for key, value in failure.trailing_metadata() or ()}  # noqa: C416
+        if reason := trailers.get("sayso-error-reason"):
+            return (Unavailable if code is _Code.UNAVAILABLE else SaysoError)(details, reason)
+        if code in _BROKEN:
+            return Unavailable(
+                f"The gate at {self.channels.server} did not answer ({details}). "
+                "Start it with `sayso serve`, or set SAYSO_SERVER to its address.",
+                "UNAVAILABLE",
+            )
+        return SaysoError(f"The gate at {self.channels.server} refused: {details}", code.name)
+
+    @abstractmethod
+    async def _send(self, rpc: Rpc[Any], request: Message, **options: Any) -> Any: ...
+
+    @abstractmethod
+    def stream(self, rpc: Rpc[Response], request: Message) -> AsyncGenerator[Response, None]: ...
+
+    @abstractmethod
+    async def sleep(self, seconds: float) -> None: ...
+
+    @abstractmethod
+    async def invoke(self, function: Callable[[], Any]) -> Any:
+        """Runs the user's function to its end."""
+
+
+class Blocking(Transport):
+    async def _send(self, rpc: Rpc[Any], request: Message, **options: Any) -> Any:
+        return self.channels.method(rpc)(request, **options)
+
+    async def stream(self, rpc: Rpc[Response], request: Message) -> AsyncGenerator[Response, None]:
+        call = self.channels.method(rpc)(request, metadata=self.settings.headers)
+        try:
+            for response in call:
+                yield response
+        finally:
+            call.cancel()
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    async def invoke(self, function: Callable[[], Any]) -> Any:
+        result = function()
+        if inspect.iscoroutine(result):
+            result.close()
+            raise TypeError(
+                "The function returned a coroutine, which a blocking call cannot run. "
+                "Declare it with `async def`, and use the asyncio form of this call."
+            )
+        return result
+
+
+class Asyncio(Transport):
+    async def _send(self, rpc: Rpc[Any], request: Message, **options: Any) -> Any:
+        return await self.channels.method(rpc, asyncio.get_running_loop())(request, **options)
+
+    async def stream(self, rpc: Rpc[Response], request: Message) -> AsyncGenerator[Response, None]:
+        method = self.channels.method(rpc, asyncio.get_running_loop())
+        call = method(request, metadata=self.settings.headers)
+        try:
+            async for response in call:
+                yield response
+        finally:
+            call.cancel()
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def invoke(self, function: Callable[[], Any]) -> Any:
+        result = function()
+        return await result if inspect.isawaitable(result) else result
