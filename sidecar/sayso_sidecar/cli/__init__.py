@@ -54,7 +54,8 @@ class _LazyCommands(Mapping[str, Any]):
 
 class _Sayso(TyperGroup):
     def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings | {"commands": _LazyCommands()})
+        settings["commands"] = _LazyCommands()
+        super().__init__(**settings)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,8 +1,6 @@
 """`sayso pending`: lists actions."""
 
 from collections.abc import Sequence
-from itertools import pairwise
-from os.path import commonprefix
 from typing import Annotated
 
 import typer
@@ -68,8 +66,9 @@ def _chosen(typed: list[str]) -> list[ActionState.ValueType]:
 
 
 def _print_actions(actions: list[Action], *, waiting: bool) -> None:
-    neighbours = pairwise(sorted(action.id for action in actions))
-    width = max([wording.SHORT_ID, *(len(commonprefix(pair)) + 1 for pair in neighbours)])
+    ids, width = {action.id for action in actions}, wording.SHORT_ID
+    while len({each[:width] for each in ids}) < len(ids):
+        width += 1
     print_table(
         ["id", "call", "agent", *(["needs", "left"] if waiting else ["state", "age"])],
         (
