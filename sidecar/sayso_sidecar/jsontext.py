@@ -17,6 +17,7 @@ Steps: TypeAlias = tuple[str | int, ...]  # the keys and indexes that lead to a 
 MAX_DEPTH = 64
 MAX_DIGITS = 100
 MAX_EXPONENT = 308
+NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"
 _TOO_LONG = f"has a number longer than the limit of {MAX_DIGITS} digits"
@@ -88,6 +89,15 @@ def parse_object(text: str, field: str, max_bytes: int) -> JsonObject:
     if not isinstance(value, dict):
         raise Refusal(Reason.INVALID_JSON, f'{field} must be a JSON object, like {{"amount": 80}}')
     return value
+
+
+def number(text: str) -> Decimal | None:
+    """The number that `text` spells as JSON does, spaces aside, if it is within the limits."""
+    literal = text.strip(" \t\r\n")
+    try:
+        return _fraction(literal) if NUMBER.fullmatch(literal) else None
+    except Refusal:
+        return None
 
 
 def _size(count: int) -> str:

@@ -79,6 +79,7 @@ class Share:
     window: timedelta | None
     shadow: bool = False
     others: Decimal = Decimal(0)  # the total without this call
+    masked: bool = False  # the amount is a redacted value: show neither it nor the total
 
     @property
     def total(self) -> Decimal:

@@ -1,0 +1,75 @@
+"""Conditions on a call. Each is true, false or, where a value is unreadable, unknown (None)."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Protocol
+
+from sayso_sidecar.jsontext import JsonObject
+from sayso_sidecar.policy.paths import MASK, Path, Quantity, Unreadable, show
+
+COMPARISONS: dict[str, Callable[[Decimal, Decimal], bool]] = {
+    "above": operator.gt,
+    "at_least": operator.ge,
+    "below": operator.lt,
+    "at_most": operator.le,
+}
+
+
+@dataclass(slots=True)
+class Scene:
+    """What conditions see of one call."""
+
+    view: JsonObject  # by root, with `decode` applied
+    now: datetime
+    hides: Callable[[Path], bool]
+
+
+class Condition(Protocol):
+    @property
+    def paths(self) -> tuple[Path, ...]: ...
+
+    def test(self, scene: Scene) -> bool | None: ...
+
+    def describe(self, scene: Scene) -> str:
+        """What was read and how it compared, with no redacted value."""
+
+
+@dataclass(frozen=True, slots=True)
+class Threshold:
+    quantity: Quantity
+    comparison: str
+    bound: Decimal
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return (self.quantity.path,)
+
+    def test(self, scene: Scene) -> bool | None:
+        try:
+            return COMPARISONS[self.comparison](self.quantity.read(scene.view), self.bound)
+        except Unreadable:
+            return None
+
+    def describe(self, scene: Scene) -> str:
+        try:
+            number = self.quantity.read(scene.view)
+        except Unreadable as fault:
+            return str(fault)
+        shown = MASK if scene.hides(self.quantity.path) else show(number)
+        negation = "" if COMPARISONS[self.comparison](number, self.bound) else "not "
+        comparison = self.comparison.replace("_", " ")
+        return f"{self.quantity} is {shown}, {negation}{comparison} {show(self.bound)}"
+
+
+def all_hold(conditions: tuple[Condition, ...], scene: Scene) -> bool | None:
+    outcome: bool | None = True
+    for condition in conditions:
+        holds = condition.test(scene)
+        if holds is False:
+            return False
+        if holds is None:
+            outcome = None
+    return outcome

@@ -1,0 +1,175 @@
+"""A compiled policy: finds the rules for a tool, and combines what they say."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from functools import lru_cache
+from types import MappingProxyType
+from typing import Generic, TypeVar
+
+from sayso_sidecar.policy.conditions import Scene
+from sayso_sidecar.policy.facts import ToolFacts
+from sayso_sidecar.policy.model import PolicySpec
+from sayso_sidecar.policy.rules import (
+    REASON_WIDTH,
+    VERBS,
+    Limit,
+    Rule,
+    compile_globs,
+    is_glob,
+    resolve_review,
+)
+from sayso_sidecar.policy.ruling import (
+    DEFAULT,
+    REQUESTED,
+    SCHEMA,
+    Call,
+    Effect,
+    Match,
+    Phase,
+    Review,
+    Ruling,
+    Share,
+)
+from sayso_sidecar.text import shorten, visible
+from sayso_sidecar.yamlfile import Document
+
+T = TypeVar("T")
+
+_CACHED_TOOLS = 4096  # bounded, since models invent names
+_STRICTNESS = {Effect.ALLOW: 0, Effect.REVIEW: 1, Effect.DENY: 2}
+NO_TOTALS: Mapping[str, Decimal] = MappingProxyType({})
+
+
+class _ToolIndex(Generic[T]):
+    """Finds what applies to a tool: by its exact name first, then by glob."""
+
+    def __init__(self, entries: Iterable[tuple[Sequence[str], T]]) -> None:
+        self._exact: dict[str, list[T]] = {}
+        self._globs = []
+        for names, entry in entries:
+            for name in names:
+                self._exact.setdefault(name, []).append(entry)
+            if globs := [name for name in names if is_glob(name)]:
+                self._globs.append((compile_globs(globs), frozenset(names), entry))
+
+    def find(self, tool: str) -> list[T]:
+        by_glob = [e for globs, names, e in self._globs if tool not in names and globs.match(tool)]
+        return self._exact.get(tool, []) + by_glob
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """All of a policy that bears on one tool."""
+
+    rules: dict[Phase, list[Rule]]
+    limits: list[Limit]
+    facts: ToolFacts
+    tracked: bool
+    fixed: dict[Phase, Ruling]  # for a phase in which nothing depends on the call
+
+
+class Policy:
+    """Immutable. Made by `compile_policy` or `read_policy`."""
+
+    def __init__(self, spec: PolicySpec, document: Document) -> None:
+        self.spec = spec
+        self.document = document
+        self.text = document.text
+        self.version = hashlib.sha256(self.text.encode()).hexdigest()
+        self.name = spec.name
+        self.default = spec.default
+        self.default_review = resolve_review(spec.review, Review())
+        self.rules = tuple(Rule(rule, self.default_review) for rule in spec.rules)
+        self.limits = tuple(Limit(limit, self.default_review) for limit in spec.limits)
+        self.limit_names = frozenset(limit.name for limit in self.limits)
+        self._default_match = Match(
+            DEFAULT,
+            self.default,
+            f"No rule decides this call, and the policy's default {VERBS[self.default]} it.",
+            review=self.default_review if self.default is Effect.REVIEW else None,
+        )
+        self._rules = _ToolIndex((rule.tools, rule) for rule in self.rules)
+        self._limits = _ToolIndex((limit.tools, limit) for limit in self.limits)
+        self._facts = _ToolIndex(([name.casefold()], tool) for name, tool in spec.tools.items())
+        self.plan = lru_cache(_CACHED_TOOLS)(self._make_plan)
+
+    def tracks(self, tool: str) -> bool:
+        """Whether the tool could ever be held, a limit counts it, or it has `track`."""
+        return self.plan(tool).tracked
+
+    def facts(self, tool: str) -> ToolFacts:
+        return self.plan(tool).facts
+
+    def judge(self, call: Call, now: datetime, totals: Mapping[str, Decimal] = NO_TOTALS) -> Ruling:
+        """`totals` gives, by the limit's name, the total under this call's key without it."""
+        plan = self.plan(call.tool)
+        if not call.review_reason and (fixed := plan.fixed.get(call.phase)):
+            return fixed
+        scene = Scene(plan.facts.view(call), now, plan.facts.hides)
+        matches = [match for rule in plan.rules[call.phase] if (match := rule.judge(scene))]
+        shares = []
+        if call.phase == Phase.BEFORE:
+            self._add_default(matches)
+            if plan.facts.has_schema and (fault := plan.facts.schema_fault(call)):
+                reason = f"The arguments do not fit the tool's schema. ({fault})"
+                matches.append(Match(SCHEMA, Effect.DENY, reason))
+            if plan.limits and not any(m.effect is Effect.DENY and not m.shadow for m in matches):
+                judged = [limit.judge(scene, totals) for limit in plan.limits]
+                shares = [share for share, _ in judged if share]
+                matches += [match for _, match in judged if match]
+        if call.review_reason:
+            reason = shorten(visible(plan.facts.scrub(call, call.review_reason)), REASON_WIDTH)
+            matches.append(Match(REQUESTED, Effect.REVIEW, reason, review=self.default_review))
+        return _combine(matches, shares)
+
+    def _add_default(self, matches: list[Match]) -> None:
+        """An unknown match may only tighten: it displaces the default only by asking as much."""
+        default = self._default_match
+        for match in matches:
+            if not match.shadow and (
+                not match.unknown
+                or _STRICTNESS[match.effect] > _STRICTNESS[default.effect]
+                or (match.effect, match.review) == (default.effect, default.review)
+            ):
+                return
+        matches.append(default)
+
+    def _make_plan(self, tool: str) -> Plan:
+        folded = tool.casefold()
+        found = self._rules.find(folded)
+        rules = {phase: [rule for rule in found if rule.phase is phase] for phase in Phase}
+        limits = self._limits.find(folded)
+        facts = ToolFacts(self._facts.find(folded))
+        fixed = {}
+        for phase in Phase:
+            varies = phase is Phase.BEFORE and (limits or facts.has_schema)
+            if not varies and all(rule.unconditional for rule in rules[phase]):
+                matches = [rule.plain_match for rule in rules[phase]]
+                if phase is Phase.BEFORE:
+                    self._add_default(matches)
+                fixed[phase] = _combine(matches, [])
+        could_hold = any(self._could_hold(rules[phase], phase) for phase in Phase)
+        return Plan(rules, limits, facts, could_hold or bool(limits) or facts.track, fixed)
+
+    def _could_hold(self, rules: list[Rule], phase: Phase) -> bool:
+        live = [rule for rule in rules if not rule.shadow]
+        certain = {rule.effect for rule in live if rule.unconditional}
+        if Effect.DENY in certain:
+            return False
+        by_default = phase is Phase.BEFORE and self.default is Effect.REVIEW and not certain
+        return by_default or any(rule.effect is Effect.REVIEW for rule in live)
+
+
+def _combine(matches: list[Match], shares: list[Share]) -> Ruling:
+    matches.sort(
+        key=lambda match: (match.shadow, -_STRICTNESS[match.effect], match.name == DEFAULT)
+    )
+    if not matches or matches[0].shadow:
+        return Ruling(Effect.ALLOW, tuple(matches), "No rule stops this result.")
+    effect = matches[0].effect
+    reasons = [match.reason for match in matches if match.effect is effect and not match.shadow]
+    reason = shorten(" ".join(dict.fromkeys(reasons)), 4 * REASON_WIDTH)
+    return Ruling(effect, tuple(matches), reason, tuple(shares))

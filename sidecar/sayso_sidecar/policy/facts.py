@@ -1,0 +1,142 @@
+"""What a policy says about one tool, apart from its rules."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sayso_sidecar import jsontext
+from sayso_sidecar.errors import Reason, Refusal
+from sayso_sidecar.jsontext import Json, JsonObject, Steps
+from sayso_sidecar.policy import masking
+from sayso_sidecar.policy.model import ToolSpec
+from sayso_sidecar.policy.paths import MASK, Path, show
+from sayso_sidecar.policy.ruling import Call
+from sayso_sidecar.policy.view import opened, replaced, value_at, view_of, with_view
+from sayso_sidecar.text import shorten, visible
+
+_SUMMARY_WIDTH = 400
+
+
+class ToolFacts:
+    """The entries under `tools` that match one tool, merged. The first summary is used."""
+
+    def __init__(self, specs: Sequence[ToolSpec]) -> None:
+        self._editable = _merged(spec.editable for spec in specs)
+        self._redact = _merged(spec.redact for spec in specs)
+        self._volatile = _merged(spec.volatile for spec in specs)
+        # Outer strings are opened before the strings inside them.
+        self._decode = sorted(_merged(spec.decode for spec in specs), key=lambda p: len(p.steps))
+        self._template = next((spec.summary for spec in specs if spec.summary), None)
+        self._schemas = [spec.arguments for spec in specs if spec.arguments]
+        self.editable = tuple(map(str, self._editable))
+        self.redacts = bool(self._redact)
+        self.track = any(spec.track for spec in specs)
+        self.has_schema = bool(self._schemas)
+
+    def view(self, call: Call) -> JsonObject:
+        """The call as paths see it."""
+        return opened(call, self._decode)[0] if self._decode else view_of(call)
+
+    def hides(self, path: Path) -> bool:
+        return any(path.overlaps(secret) for secret in self._redact)
+
+    def schema_fault(self, call: Call) -> str | None:
+        faults = (schema.fault(call.args, self.hides) for schema in self._schemas)
+        return next(filter(None, faults), None)
+
+    def summary(self, call: Call) -> str:
+        """One line that tells a reviewer what the call is."""
+        call = self.mask(call)
+        if self._template:
+            line = self._template.fill(self.view(call) | {"tool": call.tool})
+        else:
+            pairs = [f"{visible(key)}={show(value)}" for key, value in call.args.items()]
+            line = f"{visible(call.tool)}({', '.join(pairs)})"
+        return shorten(line, _SUMMARY_WIDTH)
+
+    def mask(self, call: Call) -> Call:
+        """The call with its redacted values replaced, or the call itself if it has none."""
+        if not self._redact:
+            return call
+        view, originals = opened(call, self._decode)
+        places = [
+            place
+            for place, value in masking.secrets(view, self._redact).items()
+            if place[1:] or value is not None
+        ]
+        # Arguments and context stay objects, whatever is hidden.
+        for root, whole in (("args", call.args), ("context", call.context)):
+            if (root,) in places:
+                places.remove((root,))
+                places += [(root, key) for key in whole]
+        return with_view(call, masking.hide(view, places, originals)) if places else call
+
+    def scrub(self, call: Call, text: str) -> str:
+        """Free text, such as a tool's error, without the call's redacted values."""
+        if not self._redact:
+            return text
+        return masking.scrub(text, list(masking.secrets(self.view(call), self._redact).values()))
+
+    def unmask(self, edited: Call, stored: Call) -> Call:
+        """Puts stored values back where an edit left the mask.
+
+        Raises `Refusal` for a mask that stands for no one value, as it must never reach the tool.
+        """
+        if not self._redact:
+            return edited
+        whole = masking.restore(view_of(edited), view_of(self.mask(stored)), view_of(stored))
+        restored = with_view(edited, whole)
+        before = masking.secrets(self.view(stored), self._redact)
+        for place, value in masking.secrets(self.view(restored), self._redact).items():
+            if MASK in jsontext.dump(value) and value != before.get(place):
+                message = f"{_text(place)} holds {MASK}, and it is not clear which value that is"
+                raise Refusal(Reason.INVALID_FIELD, f"{message}; give the value itself")
+        return restored
+
+    def forbidden_edits(self, old: Call, new: Call) -> list[str]:
+        """The changed paths of the arguments, result and input that are not editable."""
+        before, strings_before = opened(old, self._decode)
+        after, strings_after = opened(new, self._decode)
+        for view in (before, after):
+            if view["input"] is None:
+                view["input"] = {}
+        # Swapping a string for the JSON inside it is a change too.
+        changed = [
+            *jsontext.changes(before, after),
+            *(strings_before.keys() ^ strings_after.keys()),
+        ]
+        forbidden = [
+            _text(place)
+            for place in changed
+            if place[0] in ("args", "result", "input")
+            and not any(path.covers(place) for path in self._editable)
+        ]
+        return list(dict.fromkeys(forbidden))
+
+    def stable_context(self, context: JsonObject) -> JsonObject:
+        """The context without its volatile facts, or the context itself if it has none."""
+        if not self._volatile:
+            return context
+        view = opened(Call("", context=context), self._decode)[0]
+        places = {
+            place for path in self._volatile for place, _ in path.search(view) if path.covers(place)
+        }
+        if ("context",) in places:
+            return {}
+        for place in sorted(places, key=len, reverse=True):
+            view = replaced(view, {place[:-1]: _without(value_at(view, place[:-1]), place[-1])})
+        stable: JsonObject = value_at(view, ("context",))
+        return stable
+
+
+def _without(parent: Any, step: str | int) -> Json:
+    if isinstance(step, int):  # later items keep their indexes
+        return [*parent[:step], None, *parent[step + 1 :]]
+    return {key: value for key, value in parent.items() if key != step}
+
+
+def _merged(lists: Iterable[tuple[Path, ...]]) -> tuple[Path, ...]:
+    return tuple(dict.fromkeys(path for paths in lists for path in paths))
+
+
+def _text(place: Steps) -> str:
+    return shorten(jsontext.path_text(str(place[0]), place[1:]), 200)

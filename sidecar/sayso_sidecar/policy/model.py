@@ -1,0 +1,265 @@
+"""What a policy file may hold. The JSON Schema for editors is made from these classes."""
+
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema, model_validator
+
+from sayso_sidecar.policy.conditions import COMPARISONS, Condition, Threshold
+from sayso_sidecar.policy.paths import Path, Quantity
+from sayso_sidecar.policy.ruling import REQUESTER, Effect, Phase
+from sayso_sidecar.policy.template import Template
+from sayso_sidecar.text import visible
+from sayso_sidecar.yamlmodel import (
+    STRING,
+    Count,
+    Duration,
+    Flag,
+    Many,
+    Model,
+    Text,
+    as_json,
+    as_name,
+    as_number,
+    as_text,
+    one_of,
+)
+
+T = TypeVar("T")
+
+
+def _version(value: object) -> int:
+    if as_number(value) != 1:
+        raise ValueError("this Sayso reads `version: 1`; write that, or upgrade Sayso")
+    return 1
+
+
+def _label(value: object) -> str:
+    name = as_name(value)
+    if name.startswith("(") or visible(name) != name:
+        raise ValueError("a name cannot start with ( or hold hidden characters; rename it")
+    return name
+
+
+def _glob(value: object) -> str:
+    pattern = as_name(value)
+    if visible(pattern) != pattern or re.search("[“”‘’]", pattern):  # noqa: RUF001
+        raise ValueError("this name holds a hidden character or a curly quote; type it again")
+    if " " in pattern and not getattr(value, "quoted", True):
+        raise ValueError("this name has a space; write several as [a, b], or one in quotes")
+    if re.search(r"[,|^{}\\]", pattern):
+        raise ValueError("a name may use the globs * ? and [abc] only; write several as [a, b]")
+    return pattern
+
+
+def _group(value: object) -> str:
+    group = as_name(value)
+    if group.startswith("$") and group != REQUESTER:
+        raise ValueError(f"the only name that starts with $ is {REQUESTER}")
+    return group
+
+
+def _bound(value: object) -> Decimal:
+    if (number := as_number(value)) < 0:
+        raise ValueError("a negative value is unreadable, so a threshold must be 0 or more")
+    return number
+
+
+def _not_empty(items: T) -> T:
+    if not items:
+        raise ValueError("this has nothing in it; fill it or remove it")
+    return items
+
+
+def _path(*roots: str) -> Callable[[object], Path]:
+    return lambda value: Path.parse(as_text(value), roots)
+
+
+def _key_path(value: object) -> Path:
+    path = Path.parse(as_text(value))
+    if ... in path.steps:
+        raise ValueError("`per` needs one value, so it cannot use [*]")
+    return path
+
+
+# These two libraries are slow to import, and most policies need neither.
+def _expression(value: object) -> Condition:
+    from sayso_sidecar.policy.cel import Expression
+
+    return Expression(as_text(value))
+
+
+def _argument_schema(value: object) -> object:
+    from sayso_sidecar.policy.argschema import ArgumentSchema
+
+    return ArgumentSchema(as_json(value))
+
+
+def _words(*words: str) -> WithJsonSchema:
+    return WithJsonSchema({"enum": [str(word) for word in words]})
+
+
+Some = Annotated[Many[T], AfterValidator(_not_empty)]
+Label = Annotated[str, PlainValidator(_label), STRING]
+Glob = Annotated[str, PlainValidator(_glob), STRING]
+Group = Annotated[str, PlainValidator(_group), STRING]
+Bound = Annotated[Decimal, PlainValidator(_bound), WithJsonSchema({"type": ["number", "string"]})]
+Amount = Annotated[Quantity, PlainValidator(lambda value: Quantity.parse(as_text(value))), STRING]
+Bounds = Annotated[dict[Amount, Bound], AfterValidator(_not_empty)]
+When = Annotated[Any, PlainValidator(_expression), STRING]
+Schema = Annotated[Any, PlainValidator(_argument_schema), WithJsonSchema({"type": "object"})]
+Summary = Annotated[Template, PlainValidator(lambda value: Template(as_text(value))), STRING]
+AnyEffect = Annotated[Effect, PlainValidator(one_of(*Effect)), _words(*Effect)]
+Tightening = Annotated[
+    Effect, PlainValidator(one_of(Effect.REVIEW, Effect.DENY)), _words("review", "deny")
+]
+Editable = Annotated[Path, PlainValidator(_path("args", "result", "input")), STRING]
+Payload = Annotated[Path, PlainValidator(_path("args", "context", "result", "input")), STRING]
+InContext = Annotated[Path, PlainValidator(_path("context")), STRING]
+Key = Annotated[Path, PlainValidator(_key_path), STRING]
+
+
+class EscalateSpec(Model):
+    after: Duration
+    """How long to wait for a decision, such as 4h."""
+    to: Some[Group]
+    """The groups that may then decide too."""
+
+
+class ReviewSpec(Model):
+    by: Some[Group] | None = None
+    """Groups that may decide, or $requester. Left out: any reviewer."""
+    approvals: Count | None = None
+    """How many different people must approve. Left out: 1."""
+    expires: Duration | None = None
+    """How long the call waits for a decision. Left out: 24h."""
+    use_within: Duration | None = None
+    """How long an approval stays good. Left out: 24h."""
+    allow_self: Flag | None = None
+    """Whether the requester or the agent may be the reviewer. Left out: false."""
+    escalate: EscalateSpec | None = None
+    """Brings in more groups when nobody decides."""
+
+
+class ToolSpec(Model):
+    summary: Summary | None = None
+    """One line for reviewers, such as "Refund {args.amount}"."""
+    editable: Many[Editable] = ()
+    """What a reviewer may change."""
+    redact: Many[Payload] = ()
+    """Values that are masked for everyone but the runtime."""
+    decode: Many[Payload] = ()
+    """Strings that hold JSON, which paths should see into."""
+    volatile: Many[InContext] = ()
+    """Facts that may change without a new review."""
+    track: Flag = False
+    """Record every call and grant it at most once, even if nothing could hold it."""
+    arguments: Schema = Field(None, alias="schema")
+    """JSON Schema for the arguments. A call that breaks it is denied."""
+
+
+class ConditionsSpec(Model):
+    above: Bounds | None = None
+    """Paths, each with a number that its value must be greater than."""
+    at_least: Bounds | None = None
+    """Paths, each with a number that its value must reach."""
+    below: Bounds | None = None
+    """Paths, each with a number that its value must be less than."""
+    at_most: Bounds | None = None
+    """Paths, each with a number that its value must not pass."""
+    when: When = None
+    """A CEL expression that must be true."""
+
+    def conditions(self) -> tuple[Condition, ...]:
+        thresholds = [
+            Threshold(quantity, comparison, bound)
+            for comparison in COMPARISONS
+            for quantity, bound in (getattr(self, comparison) or {}).items()
+        ]
+        return (*thresholds, self.when) if self.when else tuple(thresholds)
+
+
+def _has_conditions(spec: ConditionsSpec) -> ConditionsSpec:
+    _not_empty(spec.conditions())
+    return spec
+
+
+class _Clause(Model):
+    name: Label
+    """Unique among the rules and limits."""
+    tools: Some[Glob]
+    """Tool names or globs, in any case."""
+    agents: Some[Glob] | None = None
+    """Agent names or globs. Left out: every agent."""
+    unless: Many[Annotated[ConditionsSpec, AfterValidator(_has_conditions)]] = ()
+    """Sets of conditions. If one set holds, this does not apply."""
+    reason: Text = ""
+    """Told to reviewers and to the model."""
+    review: ReviewSpec | None = None
+    """Who must approve, and by when."""
+    shadow: Flag = False
+    """Record what this would have done, and change nothing."""
+
+    def _refuse_result(self, paths: list[Path], fix: str) -> None:
+        paths += [p for spec in self.unless for c in spec.conditions() for p in c.paths]
+        if any(path.root == "result" for path in paths):
+            raise ValueError(f"there is no `result` before the tool has run; {fix}")
+
+
+class RuleSpec(ConditionsSpec, _Clause):
+    effect: AnyEffect
+    """The strictest effect among the matching rules wins."""
+    phase: Annotated[Phase, PlainValidator(one_of(*Phase)), _words(*Phase)] = Phase.BEFORE
+    """`after` judges the tool's result instead of the call."""
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if self.review and self.effect is Effect.ALLOW:
+            raise ValueError("an allow rule asks nobody; write `effect: review`, or drop `review`")
+        if self.phase is Phase.BEFORE:
+            self._refuse_result(
+                [p for c in self.conditions() for p in c.paths], "add `phase: after`"
+            )
+        return self
+
+
+class LimitSpec(_Clause):
+    above: Bound
+    """The highest total that passes."""
+    effect: Tightening
+    """What happens to a call that would take the total past `above`."""
+    sum: Amount | None = None
+    """The number to add up. Left out: calls are counted."""
+    per: Some[Key] | None = None
+    """Keep a total for each value of these paths. Left out: one total."""
+    window: Duration | None = None
+    """How long a call counts for. Left out: for ever."""
+    when: When = None
+    """A CEL expression. Calls for which it is false are not counted."""
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        paths = [*(self.per or ()), *(self.when.paths if self.when else ())]
+        self._refuse_result(paths + ([self.sum.path] if self.sum else []), "limits count calls")
+        return self
+
+
+class PolicySpec(Model):
+    """A Sayso policy: which tool calls are allowed, denied or held for a person."""
+
+    version: Annotated[int, PlainValidator(_version), WithJsonSchema({"const": 1})]
+    """The version of this file format."""
+    name: Label = "default"
+    """Scopes actions, runs, limits and queues."""
+    default: AnyEffect
+    """What happens to a call that no rule matches."""
+    review: ReviewSpec | None = None
+    """Defaults for every review."""
+    tools: dict[Glob, ToolSpec] = Field(default_factory=dict)
+    """Facts about tools, by name or glob."""
+    rules: Many[RuleSpec] = ()
+    """Their order does not matter."""
+    limits: Many[LimitSpec] = ()
+    """Running totals across runs, agents and replicas."""

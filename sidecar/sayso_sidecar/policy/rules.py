@@ -1,0 +1,185 @@
+"""Rules and limits, compiled: each judges one call on its own."""
+
+import fnmatch
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from datetime import timedelta
+from decimal import Decimal
+
+from sayso_sidecar import jsontext
+from sayso_sidecar.jsontext import Json
+from sayso_sidecar.policy.conditions import Condition, Scene, all_hold
+from sayso_sidecar.policy.model import LimitSpec, ReviewSpec, RuleSpec
+from sayso_sidecar.policy.paths import MASK, Path, Unreadable, as_number, kind, show
+from sayso_sidecar.policy.ruling import Effect, Match, Phase, Review, Share
+from sayso_sidecar.text import shorten, visible
+
+VERBS = {Effect.ALLOW: "allows", Effect.REVIEW: "holds", Effect.DENY: "denies"}
+REASON_WIDTH = 500
+
+
+def is_glob(name: str) -> bool:
+    return any(char in name for char in "*?[")
+
+
+def compile_globs(globs: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, globs)))
+
+
+def resolve_review(spec: ReviewSpec | None, defaults: Review) -> Review:
+    if spec is None:
+        return defaults
+    given = {name: value for name, value in spec if value is not None and name != "escalate"}
+    if spec.escalate:
+        given |= {"escalate_after": spec.escalate.after, "escalate_to": spec.escalate.to}
+    return replace(defaults, **given)
+
+
+def duration_text(duration: timedelta) -> str:
+    seconds, parts = duration.total_seconds(), []
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= size and (unit != "d" or seconds >= 2 * size):
+            count, seconds = divmod(seconds, size)
+            parts.append(f"{count:.0f}{unit}")
+    return "".join(parts) + (f"{seconds:g}s" if seconds or not parts else "")
+
+
+class Clause:
+    """What rules and limits share: whom they apply to, and the match that they make."""
+
+    def __init__(
+        self,
+        spec: RuleSpec | LimitSpec,
+        conditions: tuple[Condition, ...],
+        defaults: Review,
+        stock_reason: str,
+    ) -> None:
+        self.name = spec.name
+        self.effect = spec.effect
+        self.shadow = spec.shadow
+        self.tools = tuple(dict.fromkeys(tool.casefold() for tool in spec.tools))
+        self.agents = spec.agents or ()
+        self.conditions = conditions
+        self.exceptions = tuple(exception.conditions() for exception in spec.unless)
+        self.unconditional = not (self.agents or self.conditions or self.exceptions)
+        self.review = resolve_review(spec.review, defaults) if spec.effect == "review" else None
+        reason = shorten(visible(" ".join(spec.reason.split())), REASON_WIDTH) or stock_reason
+        self.plain_match = Match(self.name, self.effect, reason, False, self.shadow, self.review)
+        self._agents = compile_globs(self.agents) if self.agents else None
+
+    def paths(self) -> Iterator[Path]:
+        for conditions in (self.conditions, *self.exceptions):
+            for condition in conditions:
+                yield from condition.paths
+
+    def covers_agent(self, scene: Scene) -> bool:
+        return not self._agents or bool(self._agents.match(str(scene.view["agent"])))
+
+    def applies(self, scene: Scene) -> bool | None:
+        if not self.covers_agent(scene):
+            return False
+        outcome = all_hold(self.conditions, scene)
+        if outcome is False:
+            return False
+        for exception in self.exceptions:
+            excepted = all_hold(exception, scene)
+            if excepted:
+                return False
+            if excepted is None:
+                outcome = None
+        return outcome
+
+    def _match(self, details: Iterable[str], unknown: bool) -> Match:
+        reason = self.plain_match.reason
+        if detail := shorten("; ".join(dict.fromkeys(details)), REASON_WIDTH):
+            reason = f"{reason} ({detail})"
+        return Match(self.name, self.effect, reason, unknown, self.shadow, self.review)
+
+
+class Rule(Clause):
+    def __init__(self, spec: RuleSpec, defaults: Review) -> None:
+        subject = "result" if spec.phase is Phase.AFTER else "call"
+        stock_reason = f"The rule {spec.name} {VERBS[spec.effect]} this {subject}."
+        super().__init__(spec, spec.conditions(), defaults, stock_reason)
+        self.phase = spec.phase
+
+    def judge(self, scene: Scene) -> Match | None:
+        if self.unconditional:
+            return self.plain_match
+        applies = self.applies(scene)
+        if applies is False or (applies is None and self.effect is Effect.ALLOW):
+            return None
+        details = [condition.describe(scene) for condition in self.conditions]
+        if applies is None:
+            doubted = [each for each in self.exceptions if all_hold(each, scene) is None]
+            details += [c.describe(scene) for each in doubted for c in each if not c.test(scene)]
+        return self._match(details, unknown=applies is None)
+
+
+class Limit(Clause):
+    def __init__(self, spec: LimitSpec, defaults: Review) -> None:
+        stock_reason = f"The limit {spec.name} {VERBS[spec.effect]} this call."
+        super().__init__(spec, (spec.when,) if spec.when else (), defaults, stock_reason)
+        self.sum = spec.sum
+        self.per = spec.per or ()
+        self.above = spec.above
+        self.window = spec.window
+
+    def paths(self) -> Iterator[Path]:
+        yield from super().paths()
+        yield from self.per
+        if self.sum:
+            yield self.sum.path
+
+    def judge(
+        self, scene: Scene, totals: Mapping[str, Decimal]
+    ) -> tuple[Share | None, Match | None]:
+        """The call's share if it counts, and a match if that is too much or cannot be read."""
+        if self.applies(scene) is False:
+            return None, None
+        try:
+            amount = self.sum.read(scene.view) if self.sum else Decimal(1)
+            keys = [_key(path, scene) for path in self.per]
+        except Unreadable as fault:
+            return None, self._match([str(fault)], unknown=True)
+        label = ", ".join(
+            f"{path} {MASK if scene.hides(path) else show(key)}"
+            for path, key in zip(self.per, keys, strict=True)
+        )
+        share = Share(
+            limit=self.name,
+            key=hashlib.sha256(jsontext.canonical(keys)).hexdigest(),
+            label=label,
+            amount=amount,
+            above=self.above,
+            window=self.window,
+            shadow=self.shadow,
+            others=totals.get(self.name, Decimal(0)),
+            masked=self.sum is not None and scene.hides(self.sum.path),
+        )
+        return share, self._match([self.describe(share)], unknown=False) if share.exceeded else None
+
+    def describe(self, share: Share) -> str:
+        subject = f"the total of {self.sum}" if self.sum else "the number of calls"
+        if share.label:
+            subject += f" for {share.label}"
+        if self.window:
+            subject += f" in {duration_text(self.window)}"
+        total = MASK if share.masked else show(share.total)
+        comparison = "above" if share.exceeded else "not above"
+        return f"{subject} comes to {total}, {comparison} {show(self.above)}"
+
+
+def _key(path: Path, scene: Scene) -> Json:
+    [value] = path.read(scene.view)
+    if isinstance(value, str):
+        value = value.strip()
+    if (number := as_number(value)) is not None:
+        return number
+    if not isinstance(value, str):
+        raise Unreadable(f"{path} is {kind(value)}, not text or a number")
+    if not value:
+        raise Unreadable(f"{path} is empty")
+    return value
