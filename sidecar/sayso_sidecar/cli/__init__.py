@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from io import TextIOWrapper
 from pkgutil import resolve_name
 from typing import Annotated, Any
 
@@ -13,6 +14,7 @@ from sayso_sidecar.errors import UserError
 
 # Each is a function, or a Typer application with subcommands. Help lists them in this order.
 COMMANDS = {
+    "demo": "cli.demo:demo",
     "init": "cli.init:init",
     "serve": "cli.serve:serve",
     "status": "cli.status:status",
@@ -85,6 +87,8 @@ def _sayso(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs a command and exits. Typer itself ends quietly on Ctrl-C and on a broken pipe."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
     try:
         app(arguments, prog_name="sayso")
     except UserError as error:

@@ -7,7 +7,16 @@ from typing import Annotated
 import typer
 
 from sayso.v1.review_pb2 import DecideRequest, GetActionResponse
-from sayso.v1.types_pb2 import ACTION_STATE_PENDING, DECISION_APPROVE, DECISION_REJECT, Action
+from sayso.v1.types_pb2 import (
+    ACTION_STATE_CANCELLED,
+    ACTION_STATE_DENIED,
+    ACTION_STATE_EXPIRED,
+    ACTION_STATE_PENDING,
+    ACTION_STATE_REJECTED,
+    DECISION_APPROVE,
+    DECISION_REJECT,
+    Action,
+)
 from sayso_sidecar import jsontext
 from sayso_sidecar.cli import edits, wording
 from sayso_sidecar.cli.options import ActionId, DataDir, Json, Server, Token
@@ -16,6 +25,13 @@ from sayso_sidecar.cli.remote import connect
 from sayso_sidecar.cli.sheet import Line, print_sheet
 from sayso_sidecar.cli.show import describe, diff_lines, json_lines, stored
 from sayso_sidecar.errors import UserError
+
+_STOPPED = (
+    ACTION_STATE_DENIED,
+    ACTION_STATE_REJECTED,
+    ACTION_STATE_EXPIRED,
+    ACTION_STATE_CANCELLED,
+)
 
 Revision = Annotated[
     int | None,
@@ -84,7 +100,11 @@ def approve(
         # A settled revision never opens again, so the sidecar can be left to say who settled it.
         if revision is None and action.state == ACTION_STATE_PENDING:
             _make_sure_it_was_seen(found, request)
-        report(remote.call(remote.review.Decide, request).action, as_json)
+        action = remote.call(remote.review.Decide, request).action
+    # The sidecar takes a repeated approval for the first one, whatever has happened since.
+    if action.state in _STOPPED:
+        raise UserError(f"The action is {wording.state_name(action.state)}. {action.reason}")
+    report(action, as_json)
 
 
 def reject(
