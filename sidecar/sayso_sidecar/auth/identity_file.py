@@ -1,0 +1,83 @@
+"""Reads the identities file, and says what a name or a group may be."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, PlainValidator
+
+from sayso_sidecar.auth.principal import EVERY_GROUP, LOCAL_ADMIN, Role
+from sayso_sidecar.auth.tokens import mask_tokens
+from sayso_sidecar.text import shorten, visible
+from sayso_sidecar.yamlfile import Document, read_text
+from sayso_sidecar.yamlmodel import Many, Model, Name, as_name, as_text, one_of, validate
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    name: str
+    role: Role
+    groups: tuple[str, ...]
+    token_sha256: str
+
+
+def checked_name(name: str) -> str:
+    if name.casefold() == LOCAL_ADMIN.name:
+        raise ValueError("this name belongs to the data directory's admin; choose another")
+    return _checked_label(name)
+
+
+def checked_group(group: str) -> str:
+    if group == EVERY_GROUP or group.startswith("$"):
+        raise ValueError("`*` and names that start with `$` are not groups; name each group")
+    if "," in group:
+        raise ValueError("a group has no comma in it; give each group separately")
+    return _checked_label(group)
+
+
+def _checked_label(label: str) -> str:
+    if not label.strip():
+        raise ValueError("it is empty; give it some text")
+    if visible(label) != label or label.strip() != label:
+        shown = visible(shorten(label, 80))
+        raise ValueError(f"`{shown}` has invisible characters or outer spaces; remove them")
+    return as_name(label)
+
+
+def _as_hash(value: object) -> str:
+    digest = as_text(value).lower()
+    if not re.fullmatch("[0-9a-f]{64}", digest):
+        raise ValueError("expected the token's SHA-256, as 64 hex digits, and not the token itself")
+    return digest
+
+
+class _Entry(Model):
+    name: Annotated[Name, AfterValidator(checked_name)]
+    role: Annotated[Role, PlainValidator(one_of(*Role))]
+    groups: Many[Annotated[Name, AfterValidator(checked_group)]] = ()
+    token_sha256: Annotated[str, PlainValidator(_as_hash)]
+
+
+class _File(Model):
+    identities: Many[_Entry]
+
+
+def read_identities(path: Path) -> list[Identity]:
+    return parse_identities(read_text(path), path)
+
+
+def parse_identities(text: str, path: Path) -> list[Identity]:
+    document = Document(mask_tokens(text), str(path))  # errors quote lines, and reach logs
+    file = validate(document, _File)
+    entries = file.identities if file else ()
+    owners: dict[tuple[str, str], int] = {}
+    for index, entry in enumerate(entries):
+        for key, value in (("name", entry.name.casefold()), ("token_sha256", entry.token_sha256)):
+            if (first := owners.setdefault((key, value), index)) != index:
+                message = f"`{entries[first].name}` already has this {key}; each needs its own"
+                document.report(("identities", index, key), message)
+    document.raise_problems()
+    return [
+        Identity(e.name, e.role, tuple(dict.fromkeys(e.groups)), e.token_sha256) for e in entries
+    ]
