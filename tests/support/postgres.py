@@ -38,6 +38,7 @@ class Postgres:
 
 def sql(url, query, *arguments):
     """Runs one statement and returns its rows. Works inside an event loop too."""
+    assert url, "with no URL, asyncpg would try whatever is on this machine's port 5432"
 
     async def fetch():
         connection = await asyncpg.connect(url)

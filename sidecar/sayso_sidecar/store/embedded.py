@@ -187,8 +187,8 @@ class _Server:
             )
 
     def _is_ready(self) -> bool:
-        ask = [self._programs / "pg_isready", "-qU", "postgres", "-h", self.socket_dir, "-p", _PORT]
-        return subprocess.run(ask, env=_ENVIRONMENT, check=False).returncode == 0  # type: ignore[arg-type]
+        ask = ["-q", "-U", "postgres", "-h", str(self.socket_dir), "-p", _PORT]
+        return subprocess.call([self._programs / "pg_isready", *ask], env=_ENVIRONMENT) == 0
 
     def _stop(self) -> None:
         asked = False
@@ -213,8 +213,8 @@ class _Server:
 
     def _failure(self, what: str) -> UserError:
         lines = self._log.read_text(errors="replace").splitlines()
-        causes = [line for line in lines if re.search("FATAL|PANIC|error", line)] or lines or [""]
-        return UserError(f"The embedded Postgres {what}. Its log, {self._log}, says: {causes[0]}")
+        ending = "".join(f"\n  {line}" for line in lines[-4:])
+        return UserError(f"The embedded Postgres {what}. Its log, {self._log}, ends:{ending}")
 
     @contextmanager
     def _lock(self, name: str, mode: int = fcntl.LOCK_EX) -> Iterator[int]:

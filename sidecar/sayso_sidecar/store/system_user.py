@@ -3,6 +3,7 @@
 import logging
 import os
 import pwd
+import shlex
 import shutil
 import stat
 import subprocess
@@ -60,13 +61,14 @@ class SystemUser:
         mode = stat.S_IMODE(found.st_mode)
         if mode & (stat.S_IXGRP if found.st_gid == self.gid else stat.S_IXOTH):
             return ""
+        quoted = shlex.quote(str(folder))
         if mode & stat.S_IRWXG and found.st_gid != self.gid:
             folder.chmod(mode | stat.S_IXOTH)
-            return f"chmod o+x {folder}"
+            return f"chmod o+x {quoted}"
         # Its group has no rights to lose, so the folder can stay shut to everyone else.
         os.chown(folder, -1, self.gid)
         folder.chmod(mode | stat.S_IXGRP)
-        return f"chgrp {ACCOUNT} {folder} && chmod g+x {folder}"
+        return f"chgrp {ACCOUNT} {quoted} && chmod g+x {quoted}"
 
 
 def _find_or_add_account() -> pwd.struct_passwd:

@@ -6,6 +6,7 @@ and common/v1. A tag followed by `_sized` is a string or a nested message.
 
 import struct
 from collections.abc import Iterable
+from functools import lru_cache
 
 from sayso_sidecar.telemetry.span import Attributes, Span
 
@@ -43,7 +44,7 @@ class Encoder:
                 b"\x41", span.end_ns,
                 b"\x85\x01", _REMOTE_PARENT if parent and span.server else _LOCAL_PARENT,
             ),
-            b"\x2a", _text(span.name),
+            b"\x2a", _name(span.name),
         )  # fmt: skip
         if parent:
             fields += b"\x22", _sized(parent.span_id)
@@ -72,7 +73,7 @@ class Encoder:
 
 
 def _key_value(key: str, value: _Value) -> bytes:
-    return b"\x0a" + _text(key) + b"\x12" + _sized(_any_value(value))
+    return b"\x0a" + _name(key) + b"\x12" + _sized(_any_value(value))
 
 
 def _any_value(value: _Value) -> bytes:
@@ -94,12 +95,17 @@ def _text(text: str) -> bytes:
     return _sized(text.encode("utf-8", "backslashreplace"))
 
 
+_name = lru_cache(maxsize=256)(_text)  # for the names of spans and attributes, which are few
+
+
 def _sized(data: bytes) -> bytes:
     size = len(data)
     return (_ONE_BYTE[size] if size < 128 else _varint(size)) + data
 
 
 def _varint(number: int) -> bytes:
+    if number < 128:
+        return _ONE_BYTE[number]
     groups = []
     while number > 127:
         groups.append(number & 127 | 128)

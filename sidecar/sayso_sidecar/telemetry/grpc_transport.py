@@ -1,6 +1,7 @@
 """OTLP over gRPC."""
 
 from pathlib import Path
+from typing import Any
 
 import grpc
 from google.rpc.error_details_pb2 import RetryInfo
@@ -26,6 +27,7 @@ class GrpcTransport:
     def __init__(self, to: Destination) -> None:
         compression = grpc.Compression.Gzip if to.gzip else None
         if to.secure:
+            to.tls_context()  # checks the files now: gRPC would only fail each batch
             credentials = grpc.ssl_channel_credentials(
                 _read(to.certificate), _read(to.client_key), _read(to.client_certificate)
             )
@@ -59,10 +61,9 @@ def _read(path: Path | None) -> bytes | None:
 
 
 def _asked_to_wait(error: grpc.RpcError) -> float | None:
+    trailers: Any = error.trailing_metadata() or ()
+    status = Status.FromString(dict(trailers).get("grpc-status-details-bin", b""))
     info = RetryInfo()
-    for key, value in error.trailing_metadata() or ():  # type: ignore[misc]
-        if key == "grpc-status-details-bin" and any(
-            detail.Unpack(info) for detail in Status.FromString(value).details
-        ):
-            return float(info.retry_delay.ToTimedelta().total_seconds())
+    if any(detail.Unpack(info) for detail in status.details):
+        return float(info.retry_delay.ToTimedelta().total_seconds())
     return None

@@ -1,11 +1,9 @@
 """OTLP over HTTP, with protobuf bodies."""
 
 import gzip
-import ssl
 import urllib.request
 from http.client import HTTPException
 
-from sayso_sidecar.errors import UserError
 from sayso_sidecar.telemetry.settings import Destination
 from sayso_sidecar.telemetry.transport import ExportError
 
@@ -25,7 +23,7 @@ class HttpTransport:
         self._opener.add_handler(urllib.request.ProxyHandler())
         self._opener.add_handler(urllib.request.HTTPHandler())
         if to.secure:
-            self._opener.add_handler(urllib.request.HTTPSHandler(context=_tls(to)))
+            self._opener.add_handler(urllib.request.HTTPSHandler(context=to.tls_context()))
 
     def send(self, request: bytes) -> bytes:
         body = gzip.compress(request, compresslevel=1) if self._to.gzip else request
@@ -45,16 +43,3 @@ class HttpTransport:
 
     def close(self) -> None:
         """Each batch has its own connection, so nothing is left open."""
-
-
-def _tls(to: Destination) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=to.certificate)
-        if to.client_certificate:
-            context.load_cert_chain(to.client_certificate, to.client_key, password="")
-    except ssl.SSLError as error:
-        raise UserError(
-            f"The certificates or key in OTEL_EXPORTER_OTLP_* cannot be used ({error}). "
-            "Name PEM files, with a key that matches its certificate and has no password."
-        ) from None
-    return context

@@ -1,6 +1,7 @@
 """Reads the standard OTEL_* variables. An empty variable counts as unset, as their spec says."""
 
 import re
+import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -45,6 +46,18 @@ class Destination:
     @property
     def address(self) -> str:
         return urlsplit(self.url).netloc
+
+    def tls_context(self) -> ssl.SSLContext:
+        try:
+            context = ssl.create_default_context(cafile=self.certificate)
+            if self.client_certificate:
+                context.load_cert_chain(self.client_certificate, self.client_key, password="")
+        except ssl.SSLError as error:
+            raise UserError(
+                f"The certificates or key in OTEL_EXPORTER_OTLP_* cannot be used ({error}). "
+                "Name PEM files, with a key that matches its certificate and has no password."
+            ) from None
+        return context
 
 
 @dataclass(frozen=True, slots=True)
