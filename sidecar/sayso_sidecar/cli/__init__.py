@@ -24,6 +24,7 @@ COMMANDS = {
     "reject": "cli.decide:reject",
     "resolve": "cli.settle:resolve",
     "cancel": "cli.settle:cancel",
+    "identity": "cli.identity:app",
     "policy": "cli.policy:app",
     "worker": "cli.worker:worker",
 }
