@@ -25,7 +25,7 @@ _STATUS_ERROR = b"\x18\x02"
 
 class Encoder:
     def __init__(self, resource: Attributes, scope_name: str, scope_version: str) -> None:
-        self._remembered: dict[tuple[str, _Value], bytes] = {}
+        self._remembered: dict[object, bytes] = {}
         pairs = b"".join(b"\x0a" + _sized(_key_value(*pair)) for pair in resource)
         self._resource = b"\x0a" + _sized(pairs)
         self._scope = b"\x0a" + _sized(b"\x0a" + _text(scope_name) + b"\x12" + _text(scope_version))
@@ -63,12 +63,16 @@ class Encoder:
         return b"\x0a" + _sized(self._resource + scope_spans)
 
     def _attribute(self, pair: tuple[str, _Value]) -> bytes:
+        # To a dict, 1, 1.0 and True are one key, so a number is remembered with its type.
+        kind = type(pair[1])
+        key = pair if kind is str or kind is tuple else (pair, kind)
+        if encoded := self._remembered.get(key):
+            return encoded
         encoded = b"\x4a" + _sized(_key_value(*pair))
-        # Never numbers: 1, 1.0 and True are one key to a dict.
-        if isinstance(pair[1], (str, tuple)) and len(encoded) <= _LONGEST_REMEMBERED:
+        if len(encoded) <= _LONGEST_REMEMBERED:
             if len(self._remembered) >= _MOST_REMEMBERED:
                 self._remembered.clear()  # those that recur are back within a few spans
-            self._remembered[pair] = encoded
+            self._remembered[key] = encoded
         return encoded
 
 
