@@ -423,7 +423,7 @@ class ListRunsRequest(google.protobuf.message.Message):
     agent: builtins.str
     queue: builtins.str
     page_size: builtins.int
-    """100 by default, at most 1,000."""
+    """100 by default, at most 500."""
     page_token: builtins.str
     @property
     def states(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[global___RunState.ValueType]: ...

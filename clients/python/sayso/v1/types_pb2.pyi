@@ -527,6 +527,8 @@ class Event(google.protobuf.message.Message):
     TRACE_ID_FIELD_NUMBER: builtins.int
     SPAN_ID_FIELD_NUMBER: builtins.int
     CREATE_TIME_FIELD_NUMBER: builtins.int
+    RULES_FIELD_NUMBER: builtins.int
+    SHADOW_RULES_FIELD_NUMBER: builtins.int
     id: builtins.int
     kind: builtins.str
     """checked, voted, edited, escalated, reopened, denied, expired, cancelled,
@@ -543,6 +545,12 @@ class Event(google.protobuf.message.Message):
     span_id: builtins.str
     @property
     def create_time(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    @property
+    def rules(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The names of the rules and limits that matched at this step."""
+
+    @property
+    def shadow_rules(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -556,8 +564,10 @@ class Event(google.protobuf.message.Message):
         trace_id: builtins.str = ...,
         span_id: builtins.str = ...,
         create_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        rules: collections.abc.Iterable[builtins.str] | None = ...,
+        shadow_rules: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["create_time", b"create_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actor", b"actor", "create_time", b"create_time", "from_state", b"from_state", "id", b"id", "kind", b"kind", "note", b"note", "revision", b"revision", "span_id", b"span_id", "to_state", b"to_state", "trace_id", b"trace_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actor", b"actor", "create_time", b"create_time", "from_state", b"from_state", "id", b"id", "kind", b"kind", "note", b"note", "revision", b"revision", "rules", b"rules", "shadow_rules", b"shadow_rules", "span_id", b"span_id", "to_state", b"to_state", "trace_id", b"trace_id"]) -> None: ...
 
 global___Event = Event
