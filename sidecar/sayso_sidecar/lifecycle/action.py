@@ -1,0 +1,147 @@
+"""A stored call, and one change to it.
+
+These fields are the stored format: a new one needs a default, and none may be renamed.
+"""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from sayso_sidecar.lifecycle.states import MOVES, TIMED, WAITING, State
+from sayso_sidecar.policy.ruling import Match, Phase, Review, Share
+
+
+@dataclass(frozen=True, slots=True)
+class Requirement:
+    rule: str
+    review: Review
+    since: timedelta  # the action's age when this began; escalation counts from here
+
+
+@dataclass(frozen=True, slots=True)
+class Vote:
+    reviewer: str
+    groups: tuple[str, ...]  # as they were then, so that a later policy can weigh the vote
+    delegate: str
+    approves: bool
+    comment: str
+    seen_revision: int
+    replacements: str  # a digest of any that came with it, to recognise a repeat
+    at: datetime
+    edited: bool = False  # the replacements changed something
+
+    @property
+    def revision(self) -> int:
+        """The revision that the vote counts for: an edit makes the next one."""
+        return self.seen_revision + self.edited
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """One grant of an action."""
+
+    id: str
+    from_check: bool  # CheckAction returns no arguments, so it may repeat only its own grants
+    reported: bool = False
+    superseded: bool = False
+
+
+@dataclass(slots=True, kw_only=True)
+class Action:
+    id: str
+    policy_name: str
+    agent: str
+    on_behalf_of: str
+    run_id: str
+    call_id: str
+    phase: Phase
+    tool: str
+    queue: str
+    review_reason: str
+    fingerprint: str
+    traceparent: str  # its first span
+    created_at: datetime
+
+    arguments_json: str
+    context_json: str
+    context_digests: tuple[str, ...]
+    result_json: str = ""
+    input_json: str = ""
+    original_arguments_json: str = ""
+    original_result_json: str = ""
+    edited_fingerprint: str | None = None
+    edit_summary: str = ""
+
+    state: State
+    version: int = 1  # rises with every write; the store's compare-and-swap
+    revision: int = 1  # rises when what a reviewer sees changes
+    policy_version: str
+    summary: str
+    reason: str
+    error: str = ""
+    no_effect: bool = False
+    matches: tuple[Match, ...]
+    shares: tuple[Share, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
+    votes: tuple[Vote, ...] = ()
+    claims: tuple[Claim, ...] = ()
+    # Ends the review, the approval or the lease. A rejection stands until its review's.
+    deadline: datetime | None = None
+    escalate_at: datetime | None = None
+    state_since: datetime
+    updated_at: datetime
+
+    @property
+    def current_votes(self) -> list[Vote]:
+        return [vote for vote in self.votes if vote.revision == self.revision]
+
+    @property
+    def expires_at(self) -> datetime | None:
+        return self.deadline if self.state in TIMED else None
+
+    @property
+    def counted_shares(self) -> tuple[Share, ...]:
+        """What it adds to running totals now."""
+        counts = self.state in WAITING or (self.claims and not self.no_effect)
+        return self.shares if counts else ()
+
+    def live_claim(self, claim_id: str) -> Claim | None:
+        if self.state is State.RUNNING and self.claims[-1].id == claim_id:
+            return self.claims[-1]
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """What happened, for the event that commits with a change."""
+
+    kind: str
+    actor: str = ""  # empty when a deadline caused it
+    note: str = ""
+    payload: str = ""  # JSON that the action will not keep, such as a replaced context
+    policy_version: str = ""  # if another version than the action's judged this step
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    before: Action | None
+    after: Action
+    step: Step | None  # None only for a renewed lease, which is no transition
+
+    def __post_init__(self) -> None:
+        start = self.before.state if self.before else None
+        if self.after.state is not start and self.after.state not in MOVES.get(start, ()):
+            raise AssertionError(f"an action cannot go from {start} to {self.after.state}")
+
+    @property
+    def grants(self) -> bool:
+        return len(self.after.claims) > (len(self.before.claims) if self.before else 0)
+
+
+def change(action: Action, step: Step, now: datetime, **fields: Any) -> Change:
+    after = replace(action, version=action.version + 1, updated_at=now, **fields)
+    if after.state is not action.state:
+        after.state_since = now
+    if after.state is not State.PENDING:
+        after.escalate_at = None
+    return Change(action, after, step)

@@ -1,0 +1,122 @@
+"""How an action ends: reported, withdrawn, or settled by an admin.
+
+Each function returns None for a repeat of what has already happened.
+"""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+
+from sayso_sidecar.errors import Reason, Refusal
+from sayso_sidecar.lifecycle import quorum
+from sayso_sidecar.lifecycle.action import Action, Change, Claim, Step, change
+from sayso_sidecar.lifecycle.decisions import wrong_state
+from sayso_sidecar.lifecycle.grants import Attempt
+from sayso_sidecar.lifecycle.states import WAITING, State
+from sayso_sidecar.text import visible
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    succeeded: bool
+    result_json: str = ""
+    error: str = ""
+    no_effect: bool = False
+
+    @property
+    def state(self) -> State:
+        return State.SUCCEEDED if self.succeeded else State.FAILED
+
+
+def renew(action: Action, attempt: Attempt, now: datetime) -> Change:
+    if not action.live_claim(attempt.claim_id):
+        raise Refusal(
+            Reason.LEASE_LOST,
+            f"This claim does not hold the lease: the action's state is {action.state}. "
+            "If the tool ran, report its outcome.",
+        )
+    renewed = replace(action, version=action.version + 1, deadline=now + attempt.lease)
+    return Change(action, renewed, None)
+
+
+def report(action: Action, claim_id: str, outcome: Outcome, now: datetime) -> Change | None:
+    claim = next((claim for claim in action.claims if claim.id == claim_id), None)
+    if claim is None:
+        raise Refusal(
+            Reason.LEASE_LOST,
+            "This claim was never granted the action. Send the claim_id that came with the grant.",
+        )
+    if claim.reported:
+        if claim.superseded or outcome.state is action.state:
+            return None
+        raise wrong_state(action, "reported again with another outcome")
+    claims = tuple(replace(c, reported=True) if c is claim else c for c in action.claims)
+    if claim.superseded:
+        note = f"Attempt {action.claims.index(claim) + 1} reported that it {outcome.state}."
+        step = Step("superseded_report", action.agent, note, json.dumps(asdict(outcome)))
+        return change(action, step, now, claims=claims)
+    # Once it has been reported, it is no longer in doubt.
+    reason = "Its runner reported late." if action.state is State.IN_DOUBT else action.reason
+    return _settle(action, Step("reported", action.agent), outcome, claims, reason, now)
+
+
+def cancel(action: Action, actor: str, why: str, now: datetime) -> Change | None:
+    if action.state is State.CANCELLED:
+        return None
+    if action.state not in WAITING:
+        raise wrong_state(action, "cancelled")
+    reason = _by("Cancelled", actor, why)
+    step = Step("cancelled", actor, reason)
+    return change(action, step, now, state=State.CANCELLED, reason=reason, deadline=None)
+
+
+def resolve(
+    action: Action, admin: str, outcome: Outcome | None, comment: str, attempt: int, now: datetime
+) -> Change | None:
+    """Settles an action in doubt with `outcome`, or with None orders a retry."""
+    if attempt and attempt != len(action.claims):
+        raise Refusal(
+            Reason.STALE_REVISION,
+            f"The action is at attempt {len(action.claims)}, not {attempt}. Read it again.",
+        )
+    if action.state is not State.IN_DOUBT:
+        wanted = outcome.state if outcome else State.APPROVED
+        if action.state is wanted and action.claims and action.claims[-1].superseded:
+            return None
+        raise wrong_state(action, "resolved")
+    claims = (*action.claims[:-1], replace(action.claims[-1], superseded=True))
+    reason = _by(f"Settled as {outcome.state}" if outcome else "Retry ordered", admin, comment)
+    step = Step("resolved", admin, reason)
+    if outcome:
+        return _settle(action, step, outcome, claims, reason, now)
+    deadline = now + quorum.approval_time(action.requirements)
+    return change(
+        action, step, now, state=State.APPROVED, claims=claims, reason=reason, deadline=deadline
+    )
+
+
+def _settle(
+    action: Action,
+    step: Step,
+    outcome: Outcome,
+    claims: tuple[Claim, ...],
+    reason: str,
+    now: datetime,
+) -> Change:
+    return change(
+        action,
+        step,
+        now,
+        state=outcome.state,
+        claims=claims,
+        reason=reason,
+        result_json=outcome.result_json,
+        error=outcome.error,
+        no_effect=outcome.no_effect,
+        deadline=None,
+    )
+
+
+def _by(what: str, actor: str, why: str) -> str:
+    who = f"{what} by {visible(actor) or 'the agent'}"
+    return f"{who}: {visible(why)}" if why else f"{who}."
