@@ -1,0 +1,1 @@
+"""Postgres: the schema, the queries and the embedded server. It holds no rules."""

@@ -1,0 +1,108 @@
+"""Reads and writes actions."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from sayso_sidecar.lifecycle.action import Action, Change
+from sayso_sidecar.lifecycle.runs import Checkpoint
+from sayso_sidecar.store.codec import Codec
+from sayso_sidecar.store.database import Database
+from sayso_sidecar.store.events import Event
+from sayso_sidecar.store.limits import SHARES
+from sayso_sidecar.store.sql import SQL
+from sayso_sidecar.store.writes import Written, event_arguments, write
+
+MOST_PENDING = 10_000
+
+ACTION = Codec(Action)
+_PAYLOADS = (
+    "arguments_json",
+    "context_json",
+    "result_json",
+    "input_json",
+    "original_arguments_json",
+    "original_result_json",
+)
+
+
+class Seen(NamedTuple):
+    """An action as it was at a moment of the database's clock."""
+
+    action: Action
+    now: datetime
+
+
+async def read_action(database: Database, action_id: str) -> Seen | None:
+    row = await database.row(SQL["read_action"], action_id)
+    return Seen(ACTION.load(row[0]), row[1]) if row else None
+
+
+async def admit_action(
+    database: Database,
+    action: Action,
+    event: Event,
+    topics: Sequence[str],
+    claim_id: str,
+    checkpoint: Checkpoint | None,
+    run_claim_id: str,
+) -> Written:
+    return await write(
+        database,
+        SQL["admit_action"],
+        ACTION.dump(action),
+        *event_arguments(event, topics),
+        claim_id,
+        bool(action.counted_shares),
+        MOST_PENDING,
+        action.tool.casefold(),
+        checkpoint.data if checkpoint else None,
+        checkpoint.format if checkpoint else None,
+        run_claim_id,
+    )
+
+
+async def change_action(
+    database: Database,
+    change: Change,
+    read_at: datetime,
+    event: Event | None,
+    topics: Sequence[str],
+) -> Written:
+    before, after = change.before, change.after
+    assert before
+    unchanged = {name for name in _PAYLOADS if getattr(before, name) == getattr(after, name)}
+    shares = after.counted_shares
+    moves_totals = shares != before.counted_shares or (shares and change.grants)
+    return await write(
+        database,
+        SQL["change_action"],
+        ACTION.dump(after, without=unchanged),
+        read_at,
+        *event_arguments(event, topics),
+        after.claims[-1].id if change.grants else None,
+        SHARES.dump(shares) if moves_totals else None,
+    )
+
+
+async def claimed_by(
+    database: Database, policy_name: str, agent: str, claim_id: str, *, for_run: bool = False
+) -> str | None:
+    found: list[str | None] = await database.column(
+        SQL["claimed_by"], claim_id, agent, policy_name, for_run
+    )
+    return found[0]
+
+
+async def due_actions(database: Database, most: int) -> list[str]:
+    return await database.column(SQL["due_actions"], most)
+
+
+async def queued_actions(
+    database: Database, policy_name: str, agent: str, queue: str, tools: Sequence[str]
+) -> list[str]:
+    return await database.column(SQL["queued_actions"], policy_name, agent, queue, list(tools))
+
+
+async def moved_actions(database: Database, versions: Sequence[tuple[str, int]]) -> list[str]:
+    return await database.column(SQL["moved_actions"], *zip(*versions, strict=True))

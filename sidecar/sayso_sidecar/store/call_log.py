@@ -1,0 +1,72 @@
+"""The log of untracked calls: written in batches, so that no answer waits for it."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from sayso_sidecar.store.database import Database
+
+_MOST_BYTES = 32 << 20
+_BATCH_BYTES = 4 << 20
+_ROW_OVERHEAD_BYTES = 700
+
+
+class LoggedCall(NamedTuple):
+    at: datetime
+    policy_name: str
+    policy_version: str
+    agent: str
+    on_behalf_of: str
+    run_id: str
+    call_id: str
+    phase: str
+    tool: str
+    arguments_json: str
+    context_json: str
+    result_json: str
+    masked: bool
+    effect: str
+    rules: tuple[str, ...]
+    shadow_rules: tuple[str, ...]
+
+
+class CallLog:
+    """Holds rows while Postgres is down, up to a fixed size, and then drops the newest."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._batches: list[tuple[list[LoggedCall], int]] = []
+        self._batched_bytes = 0
+        self._rows: list[LoggedCall] = []
+        self._bytes = 0
+        self.dropped = 0
+
+    def add(self, row: LoggedCall) -> None:
+        if self._batched_bytes > _MOST_BYTES:
+            self.dropped += 1
+            return
+        self._rows.append(row)
+        self._bytes += (
+            _ROW_OVERHEAD_BYTES
+            + len(row.arguments_json)
+            + len(row.context_json)
+            + len(row.result_json)
+        )
+        if self._bytes > _BATCH_BYTES:
+            self._close_batch()
+
+    async def flush(self) -> None:
+        self._close_batch()
+        while self._batches:
+            rows, size = self._batches[0]
+            async with self._database.connection() as connection:
+                await connection.copy_records_to_table(
+                    "call_log", schema_name="sayso", columns=LoggedCall._fields, records=rows
+                )
+            del self._batches[0]
+            self._batched_bytes -= size
+
+    def _close_batch(self) -> None:
+        if self._rows:
+            self._batches.append((self._rows, self._bytes))
+            self._batched_bytes += self._bytes
+            self._rows, self._bytes = [], 0

@@ -1,0 +1,110 @@
+"""The connection pool. Every way in which Postgres can fail to answer becomes one refusal."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, Self
+
+import asyncpg
+
+from sayso_sidecar.errors import Reason, Refusal, UserError
+from sayso_sidecar.text import visible
+
+log = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 10.0
+
+_OUTAGES = (
+    OSError,  # timeouts too
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.InsufficientResourcesError,
+    asyncpg.InvalidAuthorizationSpecificationError,
+    asyncpg.InvalidCatalogNameError,
+    asyncpg.ObjectNotInPrerequisiteStateError,
+    asyncpg.PostgresSystemError,
+    asyncpg.ReadOnlySQLTransactionError,
+)
+
+
+async def connect(url: str) -> "asyncpg.Connection[Any]":
+    """One connection of its own, for a command or for the start of a sidecar."""
+    try:
+        return await asyncpg.connect(url, timeout=TIMEOUT_SECONDS)
+    except ValueError as error:
+        # The library's message can quote the password.
+        raise UserError(
+            "The database URL is malformed. Write it as postgresql://USER:PASSWORD@HOST:PORT/NAME, "
+            "with special characters in the password percent-encoded."
+        ) from error
+    except (*_OUTAGES, asyncpg.PostgresError) as error:
+        raise UserError(
+            f"Cannot reach the database: {_describe(error)}. "
+            "Check --database-url, and that Postgres is running."
+        ) from error
+
+
+class Database:
+    def __init__(self, url: str, pool: "asyncpg.Pool[Any]") -> None:
+        self.url = url
+        self._pool = pool
+        self.outage = ""  # why the last query got no answer
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, url: str, pool_size: int) -> AsyncIterator[Self]:
+        pool = await asyncpg.create_pool(
+            url, min_size=0, max_size=pool_size, timeout=TIMEOUT_SECONDS, reset=_keep_session
+        )
+        try:
+            yield cls(url, pool)
+        finally:
+            pool.terminate()
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator["asyncpg.pool.PoolConnectionProxy[Any]"]:
+        """Everything done with it, the wait for it included, shares one timeout."""
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                connection = await self._pool.acquire()
+                try:
+                    yield connection
+                except asyncio.CancelledError:
+                    # Taking it back would wait for an answer that may never come.
+                    connection.terminate()
+                    raise
+                finally:
+                    await self._pool.release(connection)
+        except _OUTAGES as error:
+            if not self.outage:
+                log.warning("The database is not answering: %s", _describe(error))
+            self.outage = _describe(error)
+            raise Refusal(
+                Reason.DATABASE_UNAVAILABLE,
+                "The database did not answer. Send the same request again.",
+            ) from error
+        if self.outage:
+            self.outage = ""
+            log.info("The database is answering again.")
+
+    async def rows(self, query: str, *arguments: object) -> list[asyncpg.Record]:
+        async with self.connection() as connection:
+            return await connection.fetch(query, *arguments)
+
+    async def row(self, query: str, *arguments: object) -> asyncpg.Record | None:
+        rows = await self.rows(query, *arguments)
+        return rows[0] if rows else None
+
+    async def column(self, query: str, *arguments: object) -> list[Any]:
+        return [row[0] for row in await self.rows(query, *arguments)]
+
+
+async def _keep_session(_connection: object) -> None:
+    """No query changes a session, so the pool's reset would be a wasted round trip."""
+
+
+def _describe(error: BaseException) -> str:
+    return visible(str(error).rstrip(".")) or f"no answer in {TIMEOUT_SECONDS:g} seconds"

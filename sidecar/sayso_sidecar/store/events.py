@@ -1,0 +1,52 @@
+"""The record of transitions."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sayso_sidecar.store.codec import Codec
+from sayso_sidecar.store.database import Database
+from sayso_sidecar.store.sql import SQL
+
+NO_STATE = "none"  # what a first event comes from
+
+
+@dataclass(slots=True, kw_only=True)
+class Detail:
+    """What a transition's span says besides the event's own columns. Never a payload."""
+
+    policy_name: str
+    policy_version: str = ""
+    agent: str
+    run_id: str
+    tool: str = ""
+    rules: tuple[str, ...] = ()
+    shadow_rules: tuple[str, ...] = ()
+    waited: float  # seconds in the state that it left
+    sizes: dict[str, int]  # of the payloads, in bytes
+
+
+@dataclass(slots=True, kw_only=True)
+class Event:
+    id: int = 0  # the database sets this and `at`
+    at: datetime | None = None
+    subject_id: str
+    for_run: bool
+    kind: str
+    from_state: str
+    to_state: str
+    revision: int
+    actor: str
+    note: str
+    payload: str
+    detail: Detail
+    trace_id: str
+    span_id: str
+    parent_span_id: str
+    link: str  # the subject's first span, as a traceparent, if the caller brought its own trace
+
+
+EVENT = Codec(Event)
+
+
+async def read_events(database: Database, subject_id: str) -> list[Event]:
+    return [EVENT.load(row) for row in await database.column(SQL["read_events"], subject_id)]

@@ -1,0 +1,90 @@
+-- Running totals. A share is the JSON form of `Share` in policy/ruling.py.
+
+CREATE FUNCTION sayso.window_start(share jsonb, moment timestamptz) RETURNS timestamptz
+LANGUAGE sql STABLE AS $$
+    SELECT coalesce(moment - make_interval(secs => (share->>'window')::float8), '-infinity')
+$$;
+
+-- A total as it is for a window from `start`. It reads only the shares between the old start and
+-- the new, so its cost does not grow with the window, and a changed window is still exact.
+CREATE FUNCTION sayso.total_since(counter sayso.limit_totals, start timestamptz) RETURNS numeric
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN counter.total + (
+        SELECT coalesce(sum(amount), 0) * CASE WHEN start > counter.horizon THEN -1 ELSE 1 END
+        FROM sayso.limit_shares
+        WHERE total_id = counter.id
+            AND granted_at > least(start, counter.horizon)
+            AND granted_at <= greatest(start, counter.horizon)
+    );
+END $$;
+
+-- Locks every total that an action has or wants a share in, and returns the wanted shares with
+-- the true `others`. Returns NULL if one is on the other side of its limit than the gate assumed.
+-- A share that the action already has is not counted again.
+CREATE FUNCTION sayso.count_shares(owner uuid, scope text, held jsonb, wanted jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    share jsonb;
+    counter sayso.limit_totals;
+    own sayso.limit_shares;
+    start timestamptz;
+    others numeric;
+    room numeric;
+    counted jsonb := '[]';
+BEGIN
+    -- Everyone locks in this order, so calls that touch several totals cannot deadlock.
+    INSERT INTO sayso.limit_totals AS t (policy_name, limit_name, key)
+    SELECT DISTINCT scope, s->>'limit', s->>'key' FROM jsonb_array_elements(held || wanted) AS s
+    ORDER BY 2, 3
+    ON CONFLICT (policy_name, limit_name, key) DO UPDATE SET total = t.total WHERE false;
+
+    FOR share IN SELECT jsonb_array_elements(wanted) LOOP
+        SELECT * INTO STRICT counter FROM sayso.limit_totals
+        WHERE (policy_name, limit_name, key) = (scope, share->>'limit', share->>'key');
+        SELECT * INTO own FROM sayso.limit_shares WHERE (action_id, total_id) = (owner, counter.id);
+
+        IF own.amount IS DISTINCT FROM (share->>'amount')::numeric THEN
+            start := sayso.window_start(share, clock_timestamp());
+            others := sayso.total_since(counter, start);
+            IF start <> counter.horizon THEN
+                UPDATE sayso.limit_totals SET total = others, horizon = start WHERE id = counter.id;
+            END IF;
+            IF own.granted_at > start THEN
+                others := others - own.amount;
+            END IF;
+            room := (share->>'above')::numeric - (share->>'amount')::numeric;
+            IF (others > room) <> ((share->>'others')::numeric > room) THEN
+                RETURN NULL;
+            END IF;
+            share := share || jsonb_build_object('others', trim_scale(others)::text);
+        END IF;
+        counted := counted || share;
+    END LOOP;
+    RETURN counted;
+END $$;
+
+-- Replaces an action's shares, under the locks that count_shares took.
+CREATE FUNCTION sayso.place_shares(owner uuid, scope text, wanted jsonb, granted timestamptz)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    own sayso.limit_shares;
+    share jsonb;
+    counter_id bigint;
+    since timestamptz := 'infinity';
+BEGIN
+    FOR own IN DELETE FROM sayso.limit_shares WHERE action_id = owner RETURNING * LOOP
+        UPDATE sayso.limit_totals SET total = total - own.amount
+        WHERE id = own.total_id AND own.granted_at > horizon;
+        since := own.granted_at;
+    END LOOP;
+    since := coalesce(granted, since);
+
+    FOR share IN SELECT jsonb_array_elements(wanted) LOOP
+        UPDATE sayso.limit_totals
+        SET total = total + CASE WHEN since > horizon THEN (share->>'amount')::numeric ELSE 0 END
+        WHERE (policy_name, limit_name, key) = (scope, share->>'limit', share->>'key')
+        RETURNING id INTO STRICT counter_id;
+        INSERT INTO sayso.limit_shares VALUES (owner, counter_id, (share->>'amount')::numeric, since);
+    END LOOP;
+END $$;

@@ -1,0 +1,75 @@
+-- name: admit_action
+-- Stores a new action with its event, or finds the one that its call names or joins.
+SELECT * FROM sayso.admit_action($1, $2, $3, $4, $5, $6, $7, $8, $9, $10);
+
+-- name: change_action
+-- Commits one change with its event.
+SELECT * FROM sayso.change_action($1, $2, $3, $4, $5, $6);
+
+-- name: read_action
+-- An action, and the database's clock.
+SELECT to_json(a), clock_timestamp() FROM sayso.actions AS a WHERE id = $1;
+
+-- name: claimed_by
+-- The action or run that a claim id names.
+SELECT sayso.claimed_by($1, $2, $3, $4)::text;
+
+-- name: due_actions
+-- Actions whose deadline or escalation time has passed.
+(SELECT id::text FROM sayso.actions
+ WHERE state IN ('pending', 'approved', 'running') AND deadline <= now() LIMIT $1)
+UNION
+(SELECT id::text FROM sayso.actions WHERE escalate_at <= now() LIMIT $1);
+
+-- name: queued_actions
+-- The longest-approved actions of a queue. No tools means any.
+SELECT id::text FROM sayso.actions
+WHERE (policy_name, agent, queue) = ($1, $2, $3) AND state = 'approved' AND queue <> ''
+    AND (cardinality($4::text[]) = 0 OR lower(tool) IN (SELECT lower(unnest($4))))
+ORDER BY state_since LIMIT 16;
+
+-- name: moved_actions
+-- Which of these actions are no longer at these versions. One query polls for every waiter.
+SELECT id::text FROM unnest($1::uuid[], $2::integer[]) AS seen (id, version)
+WHERE seen.version <> (SELECT version FROM sayso.actions WHERE id = seen.id);
+
+-- name: list_actions
+-- One page, ended early once it holds $2 bytes. search.py fills in the braces.
+WITH page AS (
+    SELECT id, {position} AS position,
+        2000 + octet_length(arguments_json) + octet_length(result_json)
+            + octet_length(context_json) + octet_length(input_json) + octet_length(error)
+            + octet_length(original_arguments_json) + octet_length(original_result_json) AS bytes
+    FROM sayso.actions WHERE {conditions}
+    ORDER BY {position} {direction}, id {direction} LIMIT $1 + 1
+), sized AS (
+    SELECT *, row_number() OVER earlier AS place, sum(bytes) OVER earlier AS bytes_so_far,
+        count(*) OVER () AS found
+    FROM page WINDOW earlier AS (ORDER BY position {direction}, id {direction})
+)
+SELECT to_json(a), clock_timestamp(), position, place < found AS more
+FROM sized JOIN sayso.actions AS a USING (id)
+WHERE place = 1 OR (place <= $1 AND bytes_so_far <= $2)
+ORDER BY place;
+
+-- name: snapshot
+-- Where a watcher starts from.
+SELECT pg_current_snapshot()::text;
+
+-- name: changed_actions
+-- The actions with an event in states $2 that snapshot $1 could not see, and the next snapshot.
+SELECT pg_current_snapshot()::text, ARRAY(
+    SELECT id::text FROM (
+        SELECT subject_id AS id, min(id) AS first_event FROM sayso.events
+        WHERE transaction_id >= pg_snapshot_xmin($1::text::pg_snapshot)
+            AND transaction_id < pg_snapshot_xmax(pg_current_snapshot())
+            AND NOT pg_visible_in_snapshot(transaction_id, $1::text::pg_snapshot)
+            AND (cardinality($2::text[]) = 0 OR ARRAY[from_state, to_state] && $2)
+        GROUP BY subject_id
+    ) AS changed JOIN sayso.actions USING (id)
+    WHERE {conditions} ORDER BY first_event
+);
+
+-- name: read_events
+-- The story of one action or run.
+SELECT to_json(e) FROM sayso.events AS e WHERE subject_id = $1 ORDER BY id;

@@ -1,0 +1,27 @@
+-- name: count_calls
+-- How many rows recorded_calls gives.
+SELECT (SELECT count(*) FROM sayso.actions WHERE policy_name = $1 AND created_at >= $2)
+    + (SELECT count(*) FROM sayso.call_log WHERE policy_name = $1 AND at >= $2);
+
+-- name: recorded_calls
+-- Every call since $2 as the agent sent it, with the answer that it got, oldest first.
+SELECT a.created_at AS at, agent, on_behalf_of, run_id, call_id, phase, tool, review_reason,
+    coalesce(nullif(original_arguments_json, ''), arguments_json) AS arguments_json,
+    context_json,
+    CASE phase WHEN 'after' THEN coalesce(nullif(original_result_json, ''), result_json) ELSE ''
+        END AS result_json,
+    false AS masked,
+    CASE first.to_state WHEN 'pending' THEN 'review' WHEN 'denied' THEN 'deny' ELSE 'allow'
+        END AS effect,
+    ARRAY(SELECT jsonb_array_elements_text(first.detail->'rules')) AS rules,
+    CASE WHEN no_effect OR (claims = '[]' AND state IN ('rejected', 'expired', 'cancelled'))
+        THEN state_since END AS gave_back_at
+FROM sayso.actions AS a, LATERAL (
+    SELECT to_state, detail FROM sayso.events WHERE subject_id = a.id ORDER BY id LIMIT 1
+) AS first
+WHERE policy_name = $1 AND a.created_at >= $2
+UNION ALL
+SELECT at, agent, on_behalf_of, run_id, call_id, phase, tool, '', arguments_json, context_json,
+    result_json, masked, effect, rules, NULL
+FROM sayso.call_log WHERE policy_name = $1 AND at >= $2
+ORDER BY at;

@@ -1,0 +1,27 @@
+-- name: read_totals
+-- For each share in $3: its total without action $2, and the overdue actions that still swell it.
+SELECT t.limit_name,
+    trim_scale(sayso.total_since(t, start) - coalesce((
+        SELECT amount FROM sayso.limit_shares
+        WHERE (action_id, total_id) = ($2, t.id) AND granted_at > start
+    ), 0)),
+    ARRAY(
+        SELECT a.id::text FROM sayso.actions AS a
+        WHERE a.state IN ('pending', 'approved') AND a.deadline <= now()
+            AND (SELECT true FROM sayso.limit_shares WHERE (action_id, total_id) = (a.id, t.id))
+    )
+FROM jsonb_array_elements($3) AS share
+CROSS JOIN sayso.window_start(share, now()) AS start
+JOIN sayso.limit_totals AS t
+    ON (t.policy_name, t.limit_name, t.key) = ($1, share->>'limit', share->>'key');
+
+-- name: counted_calls
+-- The newest other calls that were in share $3's total at time $4.
+SELECT a.id::text, a.summary, trim_scale(s.amount), a.state, a.created_at
+FROM sayso.limit_shares AS s JOIN sayso.actions AS a ON a.id = s.action_id
+WHERE s.total_id = (
+        SELECT id FROM sayso.limit_totals
+        WHERE (policy_name, limit_name, key) = ($1, $3::jsonb->>'limit', $3->>'key')
+    )
+    AND s.granted_at > sayso.window_start($3, $4) AND a.created_at <= $4 AND a.id <> $2
+ORDER BY s.granted_at DESC LIMIT 50;

@@ -1,0 +1,92 @@
+"""Finds actions by filter: a page at a time, or as they change."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from sayso_sidecar.lifecycle.states import State
+from sayso_sidecar.store.actions import ACTION, Seen
+from sayso_sidecar.store.database import Database
+from sayso_sidecar.store.sql import SQL
+
+# Keeps a page under the 4 MiB that gRPC clients accept by default.
+_PAGE_BYTES = 3 << 20
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Filter:
+    states: frozenset[State] = frozenset()
+    id_prefix: str = ""  # hex digits, without hyphens
+    agent: str | None = None  # the empty name is an agent too
+    run_id: str = ""
+    tool: str = ""
+    queue: str = ""
+    on_behalf_of: str = ""
+    policy_name: str = ""
+
+
+class Position(NamedTuple):
+    time: datetime
+    id: str
+
+
+class _Conditions:
+    """A WHERE clause. Only the parts in use are written, so that each gets its index."""
+
+    def __init__(self, selection: Filter, *first_arguments: object) -> None:
+        self.arguments = list(first_arguments)
+        self._parts = ["true"]
+        if prefix := selection.id_prefix:
+            self.add("id BETWEEN {} AND {}", prefix.ljust(32, "0"), prefix.ljust(32, "f"))
+        if selection.agent is not None:
+            self.add("agent = {}", selection.agent)
+        if selection.run_id:
+            self.add("run_id = {} AND run_id <> ''", selection.run_id)
+        if selection.tool:
+            self.add("lower(tool) = lower({})", selection.tool)
+        for column in ("queue", "on_behalf_of", "policy_name"):
+            if value := getattr(selection, column):
+                self.add(f"{column} = {{}}", value)
+
+    def add(self, template: str, *values: object) -> None:
+        first = len(self.arguments) + 1
+        self._parts.append(template.format(*(f"${first + n}" for n in range(len(values)))))
+        self.arguments += values
+
+    def __str__(self) -> str:
+        return " AND ".join(self._parts)
+
+
+async def list_actions(
+    database: Database, selection: Filter, size: int, after: Position | None
+) -> tuple[list[Seen], Position | None]:
+    """A page, and where the next one starts."""
+    where = _Conditions(selection, size, _PAGE_BYTES)
+    if selection.states:
+        # Written out, since a partial index is not chosen for a parameter.
+        where.add(f"state IN ({', '.join(sorted(repr(s.value) for s in selection.states))})")
+    by_deadline = selection.states == {State.PENDING}
+    position, direction, beyond = (
+        ("deadline", "ASC", ">") if by_deadline else ("created_at", "DESC", "<")
+    )
+    if after:
+        where.add(f"({position}, id) {beyond} ({{}}, {{}})", *after)
+    query = SQL["list_actions"].format(conditions=where, position=position, direction=direction)
+    rows = await database.rows(query, *where.arguments)
+    page = [Seen(ACTION.load(row[0]), row[1]) for row in rows]
+    more = rows and rows[-1]["more"]
+    return page, Position(rows[-1]["position"], page[-1].action.id) if more else None
+
+
+async def snapshot(database: Database) -> str:
+    (found,) = await database.column(SQL["snapshot"])
+    return str(found)
+
+
+async def changed_actions(
+    database: Database, selection: Filter, since: str
+) -> tuple[str, list[str]]:
+    """The next snapshot, and the actions that changed between `since` and it."""
+    where = _Conditions(selection, since, list(selection.states))
+    (row,) = await database.rows(SQL["changed_actions"].format(conditions=where), *where.arguments)
+    return row[0], row[1]
