@@ -1,0 +1,1 @@
+"""The use cases. Doors call these; these call policy, lifecycle and store."""

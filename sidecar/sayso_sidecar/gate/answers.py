@@ -1,0 +1,110 @@
+"""What a runtime is told about a call: the verdict, and a sentence for its model."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+from sayso_sidecar.lifecycle.action import Action
+from sayso_sidecar.lifecycle.runs import Checkpoint
+from sayso_sidecar.lifecycle.states import STOPPED, WAITING, State
+from sayso_sidecar.policy.ruling import Effect, Match, Phase, Ruling
+from sayso_sidecar.text import visible
+
+
+class Verdict(StrEnum):
+    ALLOW = auto()
+    DENY = auto()
+    HOLD = auto()
+    DUPLICATE = auto()
+
+
+@dataclass(slots=True)
+class Answer:
+    verdict: Verdict
+    matches: tuple[Match, ...]
+    reason: str
+    message: str
+    summary: str = ""
+    action: Action | None = None
+    checkpoint: Checkpoint | None = None
+
+
+_VERDICTS = {Effect.ALLOW: Verdict.ALLOW, Effect.REVIEW: Verdict.HOLD, Effect.DENY: Verdict.DENY}
+_STATES = {Effect.REVIEW: State.PENDING, Effect.DENY: State.DENIED}
+
+_CALL_MESSAGES = {
+    State.PENDING: "This call is waiting for a person's approval and has not run. {reason}",
+    State.APPROVED: "This call has been approved and has not run yet.",
+    State.RUNNING: "This call is already running. Do not make it again.",
+    State.SUCCEEDED: "This call has already been made, and it succeeded. It was not run again.",
+    State.FAILED: "This call has already been made, and it failed. It was not run again.",
+    State.IN_DOUBT: (
+        "This call was started, and it is not known whether it took effect. "
+        "Do not make it again: a person must check."
+    ),
+    State.DENIED: "Policy does not allow this call, and it has not run. {reason}",
+    State.REJECTED: "A reviewer rejected this call, and it has not run. {reason}",
+    State.EXPIRED: "This call expired and has not run. {reason}",
+    State.CANCELLED: "This call was cancelled and has not run. {reason}",
+}
+_RESULT_MESSAGES = {
+    State.PENDING: "This result is waiting for a person's review. {reason}",
+    State.APPROVED: "This result has been approved.",
+    State.SUCCEEDED: "This result has already been released.",
+    State.DENIED: "Policy does not allow this result to be used. {reason}",
+    State.REJECTED: "A reviewer rejected this result. {reason}",
+    State.EXPIRED: "The review of this result expired. {reason}",
+    State.CANCELLED: "The review of this result was cancelled. {reason}",
+}
+_MESSAGES = {Phase.BEFORE: _CALL_MESSAGES, Phase.AFTER: _RESULT_MESSAGES}
+_ALLOWED = "Allowed."
+
+
+def from_ruling(ruling: Ruling, phase: Phase) -> Answer:
+    """For a call that is not stored."""
+    state = _STATES.get(ruling.effect)
+    message = _MESSAGES[phase][state].format(reason=ruling.reason) if state else _ALLOWED
+    return Answer(_VERDICTS[ruling.effect], ruling.matches, ruling.reason, message)
+
+
+def to_check(action: Action, claim_id: str, *, is_first: bool) -> Answer:
+    claim = action.live_claim(claim_id)
+    return _answer(action, bool(claim and claim.from_check) or (is_first and _is_released(action)))
+
+
+def to_resume(action: Action, claim_id: str) -> Answer:
+    answer = _answer(action, bool(action.live_claim(claim_id)) or _is_released(action))
+    if answer.verdict is Verdict.HOLD and is_spent(action, claim_id):
+        answer.verdict = Verdict.DUPLICATE
+        answer.message = "This attempt is over. A retry has been ordered, and needs a new claim."
+    return answer
+
+
+def is_spent(action: Action, claim_id: str) -> bool:
+    """Whether this claim has had its grant, and so can never have another."""
+    return any(claim.id == claim_id for claim in action.claims)
+
+
+def _is_released(action: Action) -> bool:
+    return action.phase is Phase.AFTER and action.state is State.SUCCEEDED
+
+
+def _answer(action: Action, allowed: bool) -> Answer:
+    if allowed:
+        verdict, message = Verdict.ALLOW, _approval(action)
+    else:
+        message = _MESSAGES[action.phase][action.state].format(reason=action.reason)
+        if action.state in WAITING:
+            verdict = Verdict.HOLD
+        else:
+            verdict = Verdict.DENY if action.state in STOPPED else Verdict.DUPLICATE
+    if action.edit_summary and verdict is not Verdict.DENY:
+        message = f"{message} A reviewer edited it: {action.edit_summary}."
+    return Answer(verdict, action.matches, action.reason, message, action.summary, action)
+
+
+def _approval(action: Action) -> str:
+    votes = action.current_votes
+    if not votes:
+        return _ALLOWED
+    comments = (f' The reviewer said: "{visible(vote.comment)}"' for vote in votes if vote.comment)
+    return f"A reviewer approved this.{''.join(comments)}"

@@ -1,0 +1,189 @@
+"""Judges a call before it runs, or its result after."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from uuid import uuid4
+
+from sayso_sidecar import jsontext
+from sayso_sidecar.errors import Reason, Refusal
+from sayso_sidecar.gate import answers, fields, identity
+from sayso_sidecar.gate.answers import Answer
+from sayso_sidecar.gate.caller import Caller
+from sayso_sidecar.gate.core import Gate
+from sayso_sidecar.gate.judging import judge
+from sayso_sidecar.gate.spans import rule_names
+from sayso_sidecar.lifecycle import grants
+from sayso_sidecar.lifecycle.action import Action
+from sayso_sidecar.lifecycle.runs import Checkpoint, lease_lost
+from sayso_sidecar.lifecycle.states import State
+from sayso_sidecar.policy import Policy
+from sayso_sidecar.policy.ruling import Call, Effect, Phase, Ruling
+from sayso_sidecar.store.actions import MOST_PENDING, claimed_by
+from sayso_sidecar.store.call_log import LoggedCall
+from sayso_sidecar.store.writes import Status
+
+
+@dataclass(slots=True, kw_only=True)
+class Check:
+    tool: str
+    arguments_json: str = ""
+    context_json: str = ""
+    agent: str = ""
+    on_behalf_of: str = ""
+    run_id: str = ""
+    call_id: str = ""
+    phase: Phase = Phase.BEFORE
+    result_json: str = ""
+    review_reason: str = ""
+    checkpoint: Checkpoint | None = None
+    claim_id: str = ""
+    lease_seconds: float = 0
+    queue: str = ""
+    dry_run: bool = False
+    run_claim_id: str = ""
+
+
+async def check(gate: Gate, caller: Caller, request: Check) -> Answer:
+    call = _read(caller, request)
+    policy = gate.policies.current
+    now = datetime.now(UTC)
+    if request.dry_run:
+        ruling = await judge(gate, policy, call, now, recount=True, dry_run=True)
+        answer = answers.from_ruling(ruling, call.phase)
+        answer.summary = policy.facts(call.tool).summary(call)
+        return answer
+    if not (call.review_reason or gate.policies.tracks(call.tool)):
+        ruling = policy.judge(call, now)
+        if ruling.effect is not Effect.REVIEW:
+            gate.call_log.add(_log_row(policy, request, call, ruling, now))
+            return answers.from_ruling(ruling, call.phase)
+    return await _admit(gate, caller, policy, request, call, now)
+
+
+def _read(caller: Caller, request: Check) -> Call:
+    agent = caller.as_agent(request.agent)
+    for field in ("run_id", "call_id", "on_behalf_of", "claim_id", "queue", "run_claim_id"):
+        if value := getattr(request, field):
+            fields.name(field, value)
+    if request.lease_seconds:
+        fields.lease(request.lease_seconds)
+    if request.checkpoint and not request.run_id:
+        raise fields.invalid("A checkpoint belongs to a run. Set run_id.")
+    if request.phase is Phase.BEFORE and request.result_json:
+        raise fields.invalid("result_json is for PHASE_AFTER. Set phase, or leave it out.")
+    if request.phase is Phase.AFTER and request.queue:
+        raise fields.invalid("PHASE_AFTER leaves nothing for a worker to run. Leave queue out.")
+    return Call(
+        fields.tool(request.tool),
+        fields.arguments(request.arguments_json),
+        fields.context(request.context_json),
+        agent,
+        request.run_id,
+        request.on_behalf_of,
+        request.phase,
+        fields.result(request.result_json),
+        request.review_reason and fields.prose("review_reason", request.review_reason),
+    )
+
+
+async def _admit(
+    gate: Gate, caller: Caller, policy: Policy, request: Check, call: Call, now: datetime
+) -> Answer:
+    attempt = fields.attempt(request.claim_id, request.lease_seconds)
+    gate.policies.track(policy.name, call.tool)
+    await gate.policies.store(policy)
+    recount = False
+    while True:
+        ruling = await judge(gate, policy, call, now, recount=recount)
+        draft = _draft(gate, caller, policy, request, call, ruling, now)
+        change = grants.admit(draft, ruling, attempt)
+        checkpoint = request.checkpoint if draft.state is State.PENDING else None
+        written = await gate.journal.admit(
+            caller, change, attempt.claim_id, checkpoint, request.run_claim_id
+        )
+        match written.status:
+            case Status.WRITTEN:
+                return answers.to_check(draft, attempt.claim_id, is_first=True)
+            case Status.FOUND:
+                action, _ = await gate.journal.read(caller, str(written.found_id))
+                # A result that passed has no grant to show that this is its check, sent again.
+                is_first = (
+                    action.phase is Phase.AFTER
+                    and not action.requirements
+                    and await claimed_by(gate.database, policy.name, call.agent, attempt.claim_id)
+                    == action.id
+                )
+                return answers.to_check(action, attempt.claim_id, is_first=is_first)
+            case Status.LEASE_LOST:
+                raise lease_lost()
+            case Status.TOO_MANY_PENDING:
+                raise Refusal(
+                    Reason.TOO_MANY_PENDING,
+                    f"This agent has {MOST_PENDING:,} actions pending, which is the limit. "
+                    "Decide or cancel some first.",
+                )
+        recount = True
+
+
+def _draft(
+    gate: Gate,
+    caller: Caller,
+    policy: Policy,
+    request: Check,
+    call: Call,
+    ruling: Ruling,
+    now: datetime,
+) -> Action:
+    return Action(
+        id=str(uuid4()),
+        policy_name=policy.name,
+        agent=call.agent,
+        on_behalf_of=call.on_behalf_of,
+        run_id=call.run_id,
+        call_id=request.call_id,
+        phase=call.phase,
+        tool=call.tool,
+        queue=request.queue,
+        review_reason=call.review_reason,
+        fingerprint=identity.fingerprint(policy.name, call),
+        traceparent=gate.journal.span_of(caller).traceparent,
+        created_at=now,
+        arguments_json=request.arguments_json or "{}",
+        context_json=request.context_json or "{}",
+        context_digests=identity.context_digests(policy, call),
+        result_json=request.result_json,
+        state=State.DENIED,
+        policy_version=policy.version,
+        summary=policy.facts(call.tool).summary(call),
+        reason=ruling.reason,
+        matches=ruling.matches,
+        shares=ruling.shares,
+        state_since=now,
+        updated_at=now,
+    )
+
+
+def _log_row(
+    policy: Policy, request: Check, call: Call, ruling: Ruling, now: datetime
+) -> LoggedCall:
+    payloads = request.arguments_json, request.context_json, request.result_json
+    masked = policy.facts(call.tool).mask(call)
+    if masked is not call:
+        result_json = request.result_json and jsontext.dump(masked.result)
+        payloads = jsontext.dump(masked.args), jsontext.dump(masked.context), result_json
+    return LoggedCall(
+        now,
+        policy.name,
+        policy.version,
+        call.agent,
+        call.on_behalf_of,
+        call.run_id,
+        request.call_id,
+        call.phase,
+        call.tool,
+        *payloads,
+        masked is not call,
+        ruling.effect,
+        rule_names(ruling.matches),
+        rule_names(ruling.matches, shadow=True),
+    )

@@ -1,0 +1,19 @@
+"""The parts that every use case works with."""
+
+from sayso_sidecar.gate.journal import Journal
+from sayso_sidecar.gate.policies import Policies
+from sayso_sidecar.gate.waiting import Waiters
+from sayso_sidecar.policy import Policy
+from sayso_sidecar.store.call_log import CallLog
+from sayso_sidecar.store.database import Database
+from sayso_sidecar.telemetry import Tracer
+
+
+class Gate:
+    def __init__(self, database: Database, policy: Policy, tracer: Tracer) -> None:
+        self.database = database
+        self.tracer = tracer
+        self.policies = Policies(database, policy)
+        self.waiters = Waiters(database)
+        self.journal = Journal(database, tracer, self.waiters)
+        self.call_log = CallLog(database)

@@ -1,0 +1,78 @@
+"""Takes a reviewer's decision."""
+
+from dataclasses import dataclass
+
+from sayso_sidecar.auth.principal import Role
+from sayso_sidecar.errors import Reason, Refusal
+from sayso_sidecar.gate import fields
+from sayso_sidecar.gate.caller import Caller
+from sayso_sidecar.gate.core import Gate
+from sayso_sidecar.gate.edits import Replacements, edit_digest, judge_edit
+from sayso_sidecar.lifecycle import decisions
+from sayso_sidecar.lifecycle.action import Vote
+from sayso_sidecar.store.actions import Seen
+from sayso_sidecar.store.writes import Status
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Decision:
+    action_id: str
+    revision: int
+    approves: bool
+    comment: str = ""
+    replacements: Replacements | None = None
+    reviewer: str = ""
+
+
+async def decide(gate: Gate, caller: Caller, decision: Decision) -> Seen:
+    reviewer, delegate = _who(caller, decision)
+    comment = fields.prose("comment", decision.comment)
+    if decision.revision < 1:
+        raise fields.invalid("revision is required. Send the one that the reviewer saw.")
+    replacements = decision.replacements
+    sent_edit = edit_digest(replacements) if replacements else ""
+    if replacements and not decision.approves:
+        raise fields.invalid("A rejection takes no edit. Say what is wrong in the comment.")
+    groups = tuple(sorted(caller.principal.groups))
+
+    recount = False
+    while True:
+        action, now = seen = await gate.journal.read(caller, decision.action_id)
+        vote = Vote(
+            reviewer,
+            groups,
+            delegate,
+            decision.approves,
+            comment,
+            decision.revision,
+            sent_edit,
+            now,
+        )
+        if decisions.is_repeat(action, vote):
+            return seen
+        decisions.require_standing(action, vote)
+        if not decision.approves:
+            change = decisions.reject(action, vote)
+        elif replacements and (edit := await judge_edit(gate, seen, replacements, recount=recount)):
+            change = decisions.approve_edited(action, vote, edit)
+        else:
+            change = decisions.approve(action, vote)
+        status = await gate.journal.commit(caller, change, now)
+        if status is Status.WRITTEN:
+            return Seen(change.after, now)
+        recount |= status is Status.MISCOUNTED
+
+
+def _who(caller: Caller, decision: Decision) -> tuple[str, str]:
+    """The person deciding, and the application that speaks for them, if one does."""
+    caller.require("decide", Role.REVIEWER, Role.DELEGATE, Role.ADMIN)
+    principal = caller.principal
+    if principal.role is Role.DELEGATE:
+        fields.name("reviewer", decision.reviewer.strip(), required=True)
+        return decision.reviewer.strip(), principal.name
+    if decision.reviewer:
+        raise Refusal(
+            Reason.WRONG_ROLE,
+            "Only a delegate may set `reviewer`. Leave it out to decide as yourself.",
+        )
+    return principal.name, ""

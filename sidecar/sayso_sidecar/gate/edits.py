@@ -1,0 +1,136 @@
+"""Reads a reviewer's edit, and judges it by the action's own version of the policy."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from sayso_sidecar import jsontext
+from sayso_sidecar.errors import Reason, Refusal
+from sayso_sidecar.gate import fields, identity
+from sayso_sidecar.gate.core import Gate
+from sayso_sidecar.gate.judging import judge
+from sayso_sidecar.gate.masking import Masks
+from sayso_sidecar.jsontext import Json
+from sayso_sidecar.lifecycle.decisions import Edit
+from sayso_sidecar.policy.ruling import Call, Phase
+from sayso_sidecar.store.actions import Seen
+from sayso_sidecar.text import shorten, visible
+
+_MOST_CHANGES_TOLD = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Replacements:
+    """None keeps what is stored."""
+
+    arguments_json: str | None = None
+    result_json: str | None = None
+    input_json: str | None = None
+
+    def applied_to(self, call: Call) -> Call:
+        call = replace(call)
+        if self.arguments_json is not None:
+            call.args = fields.arguments(self.arguments_json)
+        if self.result_json is not None:
+            call.result = fields.result(self.result_json)
+        if self.input_json is not None:
+            call.input = fields.reviewer_input(self.input_json)
+        return call
+
+
+def edit_digest(replacements: Replacements) -> str:
+    sent = replacements.applied_to(Call(""))
+    return identity.digest([sent.args, sent.result, sent.input])
+
+
+async def judge_edit(
+    gate: Gate, seen: Seen, replacements: Replacements, *, recount: bool
+) -> Edit | None:
+    """None if the replacements change nothing."""
+    action, now = seen
+    masks = await Masks.of(gate, action)
+    policy = await gate.policies.version(action.policy_version)
+    facts = policy.facts(action.tool)
+    stored = identity.stored_call(action)
+    sent = replacements.applied_to(stored)
+    edited = masks.unmask(sent, stored)
+
+    arguments_json = _text(
+        action.arguments_json, stored.args, replacements.arguments_json, sent.args, edited.args
+    )
+    result_json = _text(
+        action.result_json, stored.result, replacements.result_json, sent.result, edited.result
+    )
+    input_json = _text(
+        action.input_json, stored.input, replacements.input_json, sent.input, edited.input
+    )
+    payloads = arguments_json, result_json, input_json
+    if payloads == (action.arguments_json, action.result_json, action.input_json):
+        return None
+    # Values put back from behind their masks can take a payload past its limit.
+    Replacements(*payloads).applied_to(stored)
+
+    if action.phase is Phase.BEFORE and result_json != action.result_json:
+        raise Refusal(Reason.NOT_EDITABLE, "The tool has not run, so there is no result to edit.")
+    if action.phase is Phase.AFTER and arguments_json != action.arguments_json:
+        raise Refusal(Reason.NOT_EDITABLE, "The tool has run. Edit its result, not its arguments.")
+    if forbidden := facts.forbidden_edits(stored, edited):
+        paths = ", ".join(forbidden[:_MOST_CHANGES_TOLD])
+        raise Refusal(
+            Reason.NOT_EDITABLE,
+            f"The policy does not let a reviewer change {paths}. "
+            f"Editable: {', '.join(facts.editable) or 'nothing'}.",
+        )
+
+    original = identity.stored_call(action, original=True)
+    return Edit(
+        await judge(gate, policy, edited, now, recount=recount, action=action),
+        *payloads,
+        fingerprint=identity.fingerprint(action.policy_name, edited),
+        summary=facts.summary(edited),
+        note=f"Edited: {_describe(masks, stored, edited) or 'gave input'}.",
+        edit_summary=_describe(masks, original, edited),
+    )
+
+
+def _text(stored_text: str, stored: Json, sent_text: str | None, sent: Json, edited: Json) -> str:
+    """Keeps a payload as someone wrote it, wherever its value allows."""
+    value = jsontext.canonical(edited)
+    if value == jsontext.canonical(stored):
+        return stored_text
+    return sent_text if sent_text and value == jsontext.canonical(sent) else jsontext.dump(edited)
+
+
+def _describe(masks: Masks, old: Call, new: Call) -> str:
+    shown_old, shown_new = masks.mask(old), masks.mask(new)
+    changes = [
+        *islice(_changes("args", old.args, new.args, shown_old.args, shown_new.args), 1000),
+        *islice(
+            _changes("result", old.result, new.result, shown_old.result, shown_new.result), 1000
+        ),
+    ]
+    more = " and more" if len(changes) > _MOST_CHANGES_TOLD else ""
+    return ", ".join(changes[:_MOST_CHANGES_TOLD]) + more
+
+
+def _changes(path: str, old: Json, new: Json, shown_old: Json, shown_new: Json) -> Iterator[str]:
+    if jsontext.canonical(old) == jsontext.canonical(new):
+        return
+    match old, new, shown_old, shown_new:
+        case dict(before), dict(after), dict(shown_before), dict(shown_after):
+            for key in before | after:
+                inner = f"{path}.{shorten(visible(key), 60)}"
+                if key not in after:
+                    yield f"{inner} removed"
+                elif key not in before:
+                    yield f"{inner} set to {_brief(shown_after[key])}"
+                else:
+                    yield from _changes(
+                        inner, before[key], after[key], shown_before[key], shown_after[key]
+                    )
+        case _:
+            yield f"{path} from {_brief(shown_old)} to {_brief(shown_new)}"
+
+
+def _brief(value: Json) -> str:
+    return visible(shorten(jsontext.dump(value), 200))

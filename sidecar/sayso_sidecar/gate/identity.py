@@ -1,0 +1,49 @@
+"""What makes two calls the same call. These digests are stored, so they must never change."""
+
+from hashlib import sha256
+
+from sayso_sidecar import jsontext
+from sayso_sidecar.gate import fields
+from sayso_sidecar.jsontext import Json
+from sayso_sidecar.lifecycle.action import Action
+from sayso_sidecar.policy import Policy
+from sayso_sidecar.policy.ruling import Call, Phase
+
+
+def digest(value: Json) -> str:
+    return sha256(jsontext.canonical(value)).hexdigest()[:48]
+
+
+def fingerprint(policy_name: str, call: Call) -> str:
+    """All of a call's identity but its call id."""
+    result = call.result if call.phase is Phase.AFTER else None
+    who: list[Json] = [policy_name, call.agent, call.on_behalf_of, call.run_id]
+    return digest([*who, call.phase.value, call.tool.casefold(), call.args, result])
+
+
+def context_digests(policy: Policy, call: Call) -> tuple[str, ...]:
+    """Contexts are the same if either digest is: whole, or without its volatile facts.
+
+    The whole one still matches after an operator has changed what is volatile.
+    """
+    stable = policy.facts(call.tool).stable_context(call.context)
+    whole = digest(call.context)
+    return (whole,) if stable is call.context else (whole, digest(stable))
+
+
+def stored_call(action: Action, *, original: bool = False) -> Call:
+    """An action's call as it stands, or as the agent first sent it."""
+    arguments_json = (original and action.original_arguments_json) or action.arguments_json
+    result_json = (original and action.original_result_json) or action.result_json
+    return Call(
+        tool=action.tool,
+        args=fields.arguments(arguments_json),
+        context=fields.context(action.context_json),
+        agent=action.agent,
+        run_id=action.run_id,
+        on_behalf_of=action.on_behalf_of,
+        phase=action.phase,
+        result=fields.result(result_json),
+        review_reason=action.review_reason,
+        input=None if original else fields.reviewer_input(action.input_json),
+    )

@@ -1,0 +1,136 @@
+"""The one way to a stored action: read it with its deadlines applied, and commit a change to it.
+
+A change commits only if the action is still as it was read. Callers loop until theirs does.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import datetime
+
+from sayso_sidecar.errors import Reason, Refusal
+from sayso_sidecar.gate import fields, spans, waiting
+from sayso_sidecar.gate.caller import Caller
+from sayso_sidecar.lifecycle.action import Action, Change
+from sayso_sidecar.lifecycle.deadlines import due_change
+from sayso_sidecar.lifecycle.runs import Checkpoint
+from sayso_sidecar.lifecycle.states import WAITING, State
+from sayso_sidecar.store import actions
+from sayso_sidecar.store.actions import Seen
+from sayso_sidecar.store.database import Database
+from sayso_sidecar.store.events import Event
+from sayso_sidecar.store.limits import SHARES
+from sayso_sidecar.store.writes import Status, Written
+from sayso_sidecar.telemetry import SpanRef, Tracer
+
+
+class Journal:
+    def __init__(self, database: Database, tracer: Tracer, waiters: waiting.Waiters) -> None:
+        self._database = database
+        self._tracer = tracer
+        self._waiters = waiters
+
+    async def read(self, caller: Caller | None, action_id: str) -> Seen:
+        while True:
+            seen = await actions.read_action(self._database, fields.action_id(action_id))
+            if seen is None or (caller and not caller.may_read(seen.action)):
+                raise fields.no_such_action()
+            if caller:
+                caller.follow(seen.action.traceparent)
+            due = due_change(*seen)
+            if due is None:
+                return seen
+            await self.commit(None, due, seen.now)
+
+    async def update(
+        self, caller: Caller, action_id: str, decide: Callable[[Action, datetime], Change | None]
+    ) -> Seen:
+        while True:
+            seen = await self.read(caller, action_id)
+            change = decide(*seen)
+            if change is None:
+                return seen
+            if await self.commit(caller, change, seen.now) is Status.WRITTEN:
+                return Seen(change.after, seen.now)
+
+    async def commit(self, caller: Caller | None, change: Change, read_at: datetime) -> Status:
+        event, topics = spans.action_event(change, caller), _topics(change)
+        write = actions.change_action(self._database, change, read_at, event, topics)
+        written = await self.publish(write, event, topics, caller, change.after.traceparent)
+        _take_in(change.after, written)
+        return written.status
+
+    async def admit(
+        self,
+        caller: Caller,
+        change: Change,
+        claim_id: str,
+        checkpoint: Checkpoint | None,
+        run_claim_id: str,
+    ) -> Written:
+        action = change.after
+        event, topics = spans.action_event(change, caller, checkpoint), _topics(change)
+        assert event
+        write = actions.admit_action(
+            self._database, action, event, topics, claim_id, checkpoint, run_claim_id
+        )
+        written = await self.publish(write, event, topics, caller, action.traceparent)
+        _take_in(action, written)
+        if written.at:
+            skew = written.at - action.created_at
+            action.created_at = action.state_since = action.updated_at = written.at
+            action.deadline = action.deadline and action.deadline + skew
+            action.escalate_at = action.escalate_at and action.escalate_at + skew
+        return written
+
+    async def publish(
+        self,
+        write: Awaitable[Written],
+        event: Event | None,
+        topics: Sequence[str],
+        caller: Caller | None,
+        first_span: str,
+    ) -> Written:
+        """Awaits a write, then sends its span and wakes its waiters, even if the caller leaves."""
+
+        async def finish() -> Written:
+            written = await write
+            if event and written.event_id:
+                event.id, event.at = written.event_id, written.at
+                sampled = self.span_of(caller).sampled if caller else first_span.endswith("1")
+                self._tracer.emit(spans.transition_span(event, sampled=sampled))
+                self._waiters.wake(topics)
+            return written
+
+        return await asyncio.shield(finish())
+
+    def span_of(self, caller: Caller) -> SpanRef:
+        sampled = self._tracer.samples(caller.trace_id, caller.parent)
+        return SpanRef(caller.trace_id, caller.span_id, sampled)
+
+
+def claim_reused() -> Refusal:
+    return Refusal(
+        Reason.CLAIM_REUSED,
+        "This claim_id has been used already. Make a new random one for each attempt.",
+    )
+
+
+def _take_in(action: Action, written: Written) -> None:
+    if written.status is Status.CLAIM_REUSED:
+        raise claim_reused()
+    if written.shares:
+        action.shares = SHARES.load(written.shares)
+
+
+def _topics(change: Change) -> list[str]:
+    """Empty for a call that was never held: its commits stay free of NOTIFY."""
+    action = change.after
+    was_held = action.requirements or action.state in WAITING or action.state is State.IN_DOUBT
+    if change.step is None or not was_held:
+        return []
+    topics = [waiting.ANY_ACTION, waiting.action_topic(action.id)]
+    if action.queue and action.state is State.APPROVED:
+        topics.append(waiting.queue_topic(action.queue))
+    if action.run_id and change.before and change.before.state is State.PENDING:
+        topics += [waiting.run_topic(action.run_id), waiting.ANY_RUN]
+    return topics

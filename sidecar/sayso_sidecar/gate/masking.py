@@ -1,0 +1,83 @@
+"""Hides redacted values from everyone but the runtime."""
+
+from dataclasses import replace
+from typing import Self
+
+from sayso_sidecar import jsontext
+from sayso_sidecar.gate.core import Gate
+from sayso_sidecar.gate.identity import stored_call
+from sayso_sidecar.jsontext import Json
+from sayso_sidecar.lifecycle.action import Action
+from sayso_sidecar.policy import Policy
+from sayso_sidecar.policy.ruling import Call
+
+
+class Masks:
+    """What an action's own policy version redacts, and what today's does."""
+
+    def __init__(self, action: Action, policies: list[Policy]) -> None:
+        self._action = action
+        self._facts = [facts for p in policies if (facts := p.facts(action.tool)).redacts]
+        self._calls: list[Call] = []
+        if self._facts:
+            self._calls = [stored_call(action), stored_call(action, original=True)]
+
+    @classmethod
+    async def of(cls, gate: Gate, action: Action) -> Self:
+        own, today = await gate.policies.version(action.policy_version), gate.policies.current
+        return cls(action, [own, today] if today is not own and today.name == own.name else [own])
+
+    def mask(self, call: Call) -> Call:
+        for facts in self._facts:
+            call = facts.mask(call)
+        return call
+
+    def unmask(self, edited: Call, stored: Call) -> Call:
+        for facts in self._facts:
+            edited = facts.unmask(edited, stored)
+        return edited
+
+    def scrub(self, text: str) -> str:
+        """For free text that may quote a redacted value."""
+        for facts in self._facts:
+            for call in self._calls:
+                text = text and facts.scrub(call, text)
+        return text
+
+    def action(self) -> Action:
+        """A copy to show. Never commit it."""
+        action = self._action
+        if not self._facts:
+            return action
+        now, first = map(self.mask, self._calls)
+        return replace(
+            action,
+            arguments_json=jsontext.dump(now.args),
+            context_json=jsontext.dump(now.context),
+            result_json=action.result_json and self._scrubbed(now.result),
+            input_json=action.input_json and jsontext.dump(now.input),
+            original_arguments_json=action.original_arguments_json and jsontext.dump(first.args),
+            original_result_json=action.original_result_json and self._scrubbed(first.result),
+            summary=self.scrub(action.summary),
+            reason=self.scrub(action.reason),
+            review_reason=self.scrub(action.review_reason),
+            edit_summary=self.scrub(action.edit_summary),
+            error=self.scrub(action.error),
+            matches=tuple(replace(m, reason=self.scrub(m.reason)) for m in action.matches),
+            shares=tuple(replace(s, label=self.scrub(s.label)) for s in action.shares),
+            votes=tuple(replace(v, comment=self.scrub(v.comment)) for v in action.votes),
+        )
+
+    def _scrubbed(self, result: Json) -> str:
+        """A tool's report may echo a redacted argument. A result under review is shown whole."""
+        return jsontext.dump(self._scrub_strings(result) if self._action.claims else result)
+
+    def _scrub_strings(self, value: Json) -> Json:
+        match value:
+            case str():
+                return self.scrub(value)
+            case list():
+                return [self._scrub_strings(item) for item in value]
+            case dict():
+                return {key: self._scrub_strings(item) for key, item in value.items()}
+        return value

@@ -1,0 +1,85 @@
+"""The policy in force, the versions before it, and which tools are tracked."""
+
+import asyncio
+import logging
+from datetime import UTC, datetime
+
+from sayso_sidecar.errors import UserError
+from sayso_sidecar.policy import Policy, compile_policy
+from sayso_sidecar.store import policies
+from sayso_sidecar.store.database import Database
+
+log = logging.getLogger(__name__)
+
+_VERSIONS_KEPT = 32
+
+
+class Policies:
+    def __init__(self, database: Database, policy: Policy) -> None:
+        self._database = database
+        self.current = policy
+        self.loaded_at = datetime.now(UTC)
+        self.reload_error = ""
+        self._stored: dict[str, Policy] = {}
+        self._tracked: set[str] = set()
+        self._tracked_stamp = ""
+        self._heard: set[str] = set()  # since the last refresh began
+        # Replaced policies go on tracking until the database has said which tools have actions.
+        self._replaced: list[Policy] = []
+
+    def tracks(self, tool: str) -> bool:
+        if self.current.tracks(tool):
+            return True
+        return tool.casefold() in self._tracked or any(p.tracks(tool) for p in self._replaced)
+
+    def track(self, policy_name: str, tool: str) -> None:
+        if policy_name == self.current.name:
+            self._tracked.add(tool.casefold())
+            self._heard.add(tool.casefold())
+
+    async def refresh_tracked(self) -> None:
+        replaced = len(self._replaced)
+        earlier, self._heard = self._heard, set()
+        stamp, tools = await policies.tracked_tools(
+            self._database, self.current.name, self._tracked_stamp
+        )
+        if tools is not None:
+            self._tracked, self._tracked_stamp = {*tools, *earlier, *self._heard}, stamp
+        del self._replaced[:replaced]
+
+    async def store(self, policy: Policy) -> None:
+        """Must come before any action names this version."""
+        if policy.version not in self._stored:
+            await policies.save_policy(self._database, policy.version, policy.name, policy.text)
+            self._remember(policy)
+
+    async def version(self, version: str) -> Policy:
+        if version == self.current.version:
+            return self.current
+        if policy := self._stored.get(version):
+            return policy
+        text = await policies.read_policy_text(self._database, version)
+        return self._remember(await asyncio.to_thread(compile_policy, text))
+
+    def replace(self, new: Policy) -> None:
+        old = self.current
+        if new.name != old.name:
+            raise UserError(
+                f"The file changes the policy's name from {old.name} to {new.name}, which would "
+                "leave its actions and totals behind. Put the name back, or restart."
+            )
+        if new.version == old.version and not self.reload_error:
+            return
+        self._replaced.append(old)
+        self.current, self.loaded_at, self.reload_error = new, datetime.now(UTC), ""
+        log.info("Reloaded: policy %.12s is in force.", new.version)
+        for limit in sorted(new.limit_names - old.limit_names):
+            log.warning(
+                "The limit %s is new, so it starts at zero unless it was used before.", limit
+            )
+
+    def _remember(self, policy: Policy) -> Policy:
+        if len(self._stored) >= _VERSIONS_KEPT:
+            del self._stored[next(iter(self._stored))]
+        self._stored[policy.version] = policy
+        return policy

@@ -1,0 +1,97 @@
+"""Shows actions to reviewers: one, a page, or as they change. Everything here is masked."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from sayso_sidecar.gate import fields, waiting
+from sayso_sidecar.gate.caller import Caller
+from sayso_sidecar.gate.core import Gate
+from sayso_sidecar.gate.masking import Masks
+from sayso_sidecar.gate.sweep import sweep_actions
+from sayso_sidecar.lifecycle.action import Action
+from sayso_sidecar.lifecycle.states import OPEN, State
+from sayso_sidecar.store import search
+from sayso_sidecar.store.actions import Seen
+from sayso_sidecar.store.events import Event, read_events
+from sayso_sidecar.store.limits import CountedCall, counted_calls
+from sayso_sidecar.store.search import Filter, Position
+
+__all__ = ["CountedCall", "Event", "Filter", "Shown", "get", "page", "show", "watch"]
+
+
+@dataclass(slots=True)
+class Shown:
+    action: Action
+    now: datetime
+    editable: tuple[str, ...]
+    # Only `get` fills these.
+    events: list[Event] = field(default_factory=list)
+    counted_calls: dict[str, list[CountedCall]] = field(default_factory=dict)
+
+    @property
+    def review_time(self) -> datetime:
+        """Now, or when the review ended: nothing escalates after that."""
+        action = self.action
+        if action.state is State.PENDING:
+            return self.now
+        return action.current_votes[-1].at if action.current_votes else action.state_since
+
+
+async def show(gate: Gate, seen: Seen) -> Shown:
+    action = seen.action
+    policy = await gate.policies.version(action.policy_version)
+    masks = await Masks.of(gate, action)
+    return Shown(masks.action(), seen.now, policy.facts(action.tool).editable)
+
+
+async def get(gate: Gate, caller: Caller, action_id: str) -> Shown:
+    action, _ = seen = await gate.journal.read(caller, action_id)
+    shown, masks = await show(gate, seen), await Masks.of(gate, action)
+    shown.events = [
+        replace(event, note=masks.scrub(event.note), payload="")
+        for event in await read_events(gate.database, action.id)
+    ]
+    for share in action.shares:
+        if share.exceeded and not caller.is_agent:
+            shown.counted_calls[share.limit] = await counted_calls(gate.database, action, share)
+    return shown
+
+
+async def page(
+    gate: Gate, caller: Caller, selection: Filter, size: int, after: Position | None
+) -> tuple[list[Shown], Position | None]:
+    selection = _within_reach(caller, selection)
+    await sweep_actions(gate)
+    found, following = await search.list_actions(gate.database, selection, size, after)
+    return [await show(gate, seen) for seen in found], following
+
+
+async def watch(gate: Gate, caller: Caller, selection: Filter) -> AsyncIterator[Shown]:
+    selection = _within_reach(caller, selection)
+    snapshot = await search.snapshot(gate.database)
+
+    states = selection.states or frozenset(State)
+    if not (selection.id_prefix or selection.run_id):
+        states &= OPEN
+    after: Position | None = None
+    while states:
+        shown, after = await page(gate, caller, replace(selection, states=states), 100, after)
+        for one in shown:
+            yield one
+        if after is None:
+            break
+
+    while not gate.waiters.stopping:
+        with gate.waiters.on(waiting.ANY_ACTION, waiting.POLL_SECONDS) as waiter:
+            snapshot, changed = await search.changed_actions(gate.database, selection, snapshot)
+            for action_id in changed:
+                yield await show(gate, await gate.journal.read(None, action_id))
+            await waiter.wait()
+
+
+def _within_reach(caller: Caller, selection: Filter) -> Filter:
+    for name in ("agent", "run_id", "tool", "queue", "on_behalf_of", "policy_name"):
+        fields.name(name, getattr(selection, name) or "")
+    agent = caller.as_agent(selection.agent or "") if caller.is_agent else selection.agent
+    return replace(selection, agent=agent, id_prefix=fields.id_prefix(selection.id_prefix))

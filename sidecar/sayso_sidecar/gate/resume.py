@@ -1,0 +1,143 @@
+"""Hands out the grant of an approved action: by id, or from a queue."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from uuid import UUID
+
+from sayso_sidecar import jsontext
+from sayso_sidecar.errors import Reason, Refusal
+from sayso_sidecar.gate import answers, fields, identity, waiting
+from sayso_sidecar.gate.answers import Answer, Verdict
+from sayso_sidecar.gate.caller import Caller
+from sayso_sidecar.gate.core import Gate
+from sayso_sidecar.gate.journal import claim_reused
+from sayso_sidecar.gate.judging import judge
+from sayso_sidecar.lifecycle.action import Action
+from sayso_sidecar.lifecycle.grants import Attempt, Rejudgement, use_approval
+from sayso_sidecar.lifecycle.states import State
+from sayso_sidecar.store import actions
+from sayso_sidecar.store.actions import Seen
+from sayso_sidecar.store.runs import RunKey, read_checkpoint
+from sayso_sidecar.store.writes import Status
+
+_MOST_PATHS_NAMED = 10
+
+
+async def resume(
+    gate: Gate,
+    caller: Caller,
+    action_id: str,
+    attempt: Attempt,
+    wait_seconds: float,
+    context_json: str | None,
+) -> Answer:
+    caller.as_agent()
+    fields.context(context_json or "")
+    action_id = str(UUID(fields.action_id(action_id)))
+    with gate.waiters.on(waiting.action_topic(action_id), wait_seconds) as waiter:
+        while True:
+            seen = await gate.journal.read(caller, action_id)
+            action = seen.action
+            _require_same_policy(gate, action)
+            if _is_usable(action, attempt) and not action.queue:
+                used = await _use(gate, caller, seen, attempt, context_json)
+                if used is None:
+                    continue
+                return await _with_checkpoint(gate, answers.to_resume(used, attempt.claim_id))
+            answer = answers.to_resume(action, attempt.claim_id)
+            if answer.verdict is Verdict.HOLD and action.deadline:
+                waiter.seen = action.id, action.version
+                if await waiter.wait((action.deadline - seen.now).total_seconds()):
+                    continue
+            return await _with_checkpoint(gate, answer)
+
+
+async def resume_next(
+    gate: Gate,
+    caller: Caller,
+    agent: str,
+    queue: str,
+    tools: Sequence[str],
+    attempt: Attempt,
+    wait_seconds: float,
+) -> Answer | None:
+    owner = gate.policies.current.name, caller.as_agent(agent)
+    fields.name("queue", queue, required=True)
+    for tool in tools:
+        fields.name("tools", tool)
+
+    if earlier := await actions.claimed_by(gate.database, *owner, attempt.claim_id):
+        action, _ = await gate.journal.read(caller, earlier)
+        claim = action.live_claim(attempt.claim_id)
+        if not claim or claim.from_check or action.queue != queue:
+            raise claim_reused()
+        return await _with_checkpoint(gate, answers.to_resume(action, attempt.claim_id))
+
+    with gate.waiters.on(waiting.queue_topic(queue), wait_seconds) as waiter:
+        while True:
+            candidates = await actions.queued_actions(gate.database, *owner, queue, tools)
+            for action_id in candidates:
+                seen = await gate.journal.read(None, action_id)
+                if not _is_usable(seen.action, attempt):
+                    continue
+                used = await _use(gate, caller, seen, attempt, None)
+                if used and used.state is State.RUNNING:
+                    caller.follow(used.traceparent)
+                    return await _with_checkpoint(gate, answers.to_resume(used, attempt.claim_id))
+            if not candidates and not await waiter.wait():
+                return None
+
+
+def _is_usable(action: Action, attempt: Attempt) -> bool:
+    return action.state is State.APPROVED and not answers.is_spent(action, attempt.claim_id)
+
+
+def _require_same_policy(gate: Gate, action: Action) -> None:
+    if action.policy_name != (name := gate.policies.current.name):
+        raise Refusal(
+            Reason.WRONG_POLICY,
+            f"The action belongs to the policy {action.policy_name}, and this sidecar serves "
+            f"{name}. Resume it on a sidecar with its own policy.",
+        )
+
+
+async def _use(
+    gate: Gate, caller: Caller, seen: Seen, attempt: Attempt, context_json: str | None
+) -> Action | None:
+    """Grants, reopens or denies, as today's policy says. None if the action moved meanwhile."""
+    action, now = seen
+    policy = gate.policies.current
+    await gate.policies.store(policy)
+    approved = call = identity.stored_call(action)
+    changed_facts: dict[str, None] = {}
+    if context_json is not None:
+        call = replace(approved, context=fields.context(context_json))
+        # A fact is volatile only if it was for the reviewers too: a looser policy releases nothing.
+        for version in (policy, await gate.policies.version(action.policy_version)):
+            stable = version.facts(call.tool).stable_context
+            paths = jsontext.differences(stable(approved.context), stable(call.context), "context")
+            changed_facts |= dict.fromkeys(paths[:_MOST_PATHS_NAMED])
+
+    recount = False
+    while True:
+        today = Rejudgement(
+            policy.version,
+            await judge(gate, policy, call, now, recount=recount, action=action),
+            policy.default_review,
+            policy.facts(call.tool).summary(call),
+            action.context_json if context_json is None else context_json or "{}",
+            identity.context_digests(policy, call),
+            list(changed_facts),
+        )
+        change = use_approval(action, today, attempt, now)
+        status = await gate.journal.commit(caller, change, now)
+        if status is not Status.MISCOUNTED:
+            return change.after if status is Status.WRITTEN else None
+        recount = True
+
+
+async def _with_checkpoint(gate: Gate, answer: Answer) -> Answer:
+    if (action := answer.action) and action.run_id:
+        key = RunKey(action.policy_name, action.agent, action.run_id)
+        answer.checkpoint = await read_checkpoint(gate.database, key)
+    return answer

@@ -1,0 +1,194 @@
+"""Keeps suspended runs, and lets one process at a time continue each."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from datetime import datetime
+from hashlib import sha256
+from uuid import uuid4
+
+from sayso_sidecar.errors import Reason, Refusal
+from sayso_sidecar.gate import fields, identity, spans, waiting
+from sayso_sidecar.gate.caller import Caller
+from sayso_sidecar.gate.core import Gate
+from sayso_sidecar.gate.journal import claim_reused
+from sayso_sidecar.gate.sweep import BATCH
+from sayso_sidecar.lifecycle import runs as lifecycle
+from sayso_sidecar.lifecycle.grants import Attempt
+from sayso_sidecar.lifecycle.outcomes import Outcome
+from sayso_sidecar.lifecycle.runs import Checkpoint, Run, RunChange, RunState, Save
+from sayso_sidecar.store import runs as store
+from sayso_sidecar.store.actions import claimed_by
+from sayso_sidecar.store.runs import RunKey
+from sayso_sidecar.store.search import Position
+from sayso_sidecar.store.writes import Status
+
+
+@dataclass(frozen=True, slots=True)
+class Claimed:
+    run: Run | None
+    checkpoint: Checkpoint | None = None  # set only if the claim holds the run
+
+
+def own_run(gate: Gate, caller: Caller, agent: str, run_id: str) -> RunKey:
+    owner = caller.as_agent(agent)
+    return RunKey(gate.policies.current.name, owner, fields.name("run_id", run_id, required=True))
+
+
+async def save(gate: Gate, caller: Caller, key: RunKey, request: Save) -> Run:
+    checkpoint = request.checkpoint
+    sent = sha256(checkpoint.data).hexdigest(), checkpoint.format, request.attempt.claim_id
+    digest = identity.digest([*sent, request.release, request.queue, request.note])
+    try:
+        return await _update(
+            gate,
+            caller,
+            key,
+            lambda run, now: lifecycle.save(run, request, digest, now),
+            create=True,
+        )
+    except Refusal as refusal:
+        if refusal.reason is Reason.CLAIM_REUSED:  # it held this run once, and lost it
+            raise lifecycle.lease_lost() from None
+        raise
+
+
+async def get(gate: Gate, caller: Caller, agent: str, run_id: str) -> Claimed:
+    if caller.may_act_as_agent:
+        key = own_run(gate, caller, agent, run_id)
+        while True:
+            run, _ = await _read(gate, caller, key)
+            checkpoint = await store.read_checkpoint(gate.database, key)
+            if checkpoint and checkpoint.revision == run.revision:
+                return Claimed(run, checkpoint)
+    key = RunKey(
+        gate.policies.current.name, fields.name("agent", agent), fields.name("run_id", run_id)
+    )
+    run, _ = await _read(gate, caller, key)
+    run.result_json = run.error = ""  # no policy says what to redact in these
+    return Claimed(run)
+
+
+async def claim(
+    gate: Gate, caller: Caller, key: RunKey, attempt: Attempt, wait_seconds: float
+) -> Claimed:
+    with gate.waiters.on(waiting.run_topic(key.run_id), wait_seconds) as waiter:
+        while True:
+            claimed = await _try_claim(gate, caller, key, attempt)
+            assert claimed.run
+            if claimed.checkpoint or claimed.run.succeeded is not None or not await waiter.wait():
+                return claimed
+
+
+async def claim_next(
+    gate: Gate, caller: Caller, agent: str, queue: str, attempt: Attempt, wait_seconds: float
+) -> Claimed:
+    owner = gate.policies.current.name, caller.as_agent(agent)
+    fields.name("queue", queue, required=True)
+    if earlier := await claimed_by(gate.database, *owner, attempt.claim_id, for_run=True):
+        key = await store.run_key(gate.database, earlier)
+        if key and (claimed := await _try_claim(gate, caller, key, attempt)).checkpoint:
+            return claimed
+        raise claim_reused()
+    with gate.waiters.on(waiting.ANY_RUN, wait_seconds) as waiter:
+        while True:
+            candidates = await store.queued_runs(gate.database, *owner, queue)
+            for key in candidates:
+                if (claimed := await _try_claim(gate, caller, key, attempt)).checkpoint:
+                    return claimed
+            if not candidates and not await waiter.wait():
+                return Claimed(None)
+
+
+async def renew(gate: Gate, caller: Caller, key: RunKey, attempt: Attempt) -> Run:
+    return await _update(gate, caller, key, lambda run, now: lifecycle.renew(run, attempt, now))
+
+
+async def release(gate: Gate, caller: Caller, key: RunKey, claim_id: str) -> Run:
+    return await _update(gate, caller, key, lambda run, now: lifecycle.release(run, claim_id, now))
+
+
+async def finish(gate: Gate, caller: Caller, key: RunKey, claim_id: str, outcome: Outcome) -> Run:
+    return await _update(
+        gate, caller, key, lambda run, now: lifecycle.finish(run, claim_id, outcome, now)
+    )
+
+
+async def page(
+    gate: Gate,
+    caller: Caller,
+    agent: str,
+    queue: str,
+    states: Collection[RunState],
+    size: int,
+    after: Position | None,
+) -> tuple[list[Run], Position | None]:
+    owner = caller.as_agent(agent) if caller.is_agent else fields.name("agent", agent) or None
+    scope = gate.policies.current.name, owner, fields.name("queue", queue)
+    await sweep_runs(gate)
+    size = min(size, 500)  # with their notes, more could pass what gRPC clients accept
+    found = await store.list_runs(gate.database, *scope, states, size + 1, after)
+    if len(found) <= size:
+        return found, None
+    return found[:size], Position(found[size - 1].created_at, found[size - 1].id)
+
+
+async def sweep_runs(gate: Gate) -> None:
+    for key in await store.due_runs(gate.database, BATCH):
+        await _read(gate, None, key)
+
+
+async def _try_claim(gate: Gate, caller: Caller, key: RunKey, attempt: Attempt) -> Claimed:
+    run = await _update(gate, caller, key, lambda run, now: lifecycle.claim(run, attempt, now))
+    if not run.is_held_by(attempt.claim_id):
+        return Claimed(run)
+    return Claimed(run, await store.read_checkpoint(gate.database, key))
+
+
+async def _read(
+    gate: Gate, caller: Caller | None, key: RunKey, *, create: bool = False
+) -> tuple[Run, datetime]:
+    while True:
+        run, now = await store.read_run(gate.database, key)
+        if run is None:
+            if not (create and caller):
+                raise Refusal(Reason.NOT_FOUND, "This agent has no run with this id.")
+            first_span = gate.journal.span_of(caller).traceparent
+            names = key._asdict()
+            return Run(
+                id=str(uuid4()), **names, traceparent=first_span, created_at=now, updated_at=now
+            ), now
+        if caller:
+            caller.follow(run.traceparent)
+        due = lifecycle.due_change(run, now)
+        if due is None:
+            return run, now
+        await _commit(gate, None, due, now)
+
+
+async def _update(
+    gate: Gate,
+    caller: Caller,
+    key: RunKey,
+    decide: Callable[[Run, datetime], RunChange | None],
+    *,
+    create: bool = False,
+) -> Run:
+    while True:
+        run, now = await _read(gate, caller, key, create=create)
+        change = decide(run, now)
+        if change is None:
+            return run
+        if await _commit(gate, caller, change, now):
+            return change.after
+
+
+async def _commit(gate: Gate, caller: Caller | None, change: RunChange, read_at: datetime) -> bool:
+    run, event = change.after, spans.run_event(change, caller)
+    topics = [] if run.state is RunState.RUNNING else [waiting.run_topic(run.run_id)]
+    if run.queue and run.state is RunState.READY:
+        topics.append(waiting.ANY_RUN)
+    write = store.change_run(gate.database, change, read_at, event, topics)
+    written = await gate.journal.publish(write, event, topics, caller, run.traceparent)
+    if written.status is Status.CLAIM_REUSED:
+        raise claim_reused()
+    return written.status is Status.WRITTEN

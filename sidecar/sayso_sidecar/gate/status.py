@@ -1,0 +1,37 @@
+"""How one sidecar is doing."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from sayso_sidecar.auth.principal import Role
+from sayso_sidecar.errors import Refusal
+from sayso_sidecar.gate.caller import Caller
+from sayso_sidecar.gate.core import Gate
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    policy_name: str
+    policy_version: str
+    policy_loaded_at: datetime
+    reload_error: str
+    database_error: str
+    dropped_spans: int
+    dropped_log_rows: int
+
+
+async def status(gate: Gate, caller: Caller) -> Status:
+    caller.require("read the status", Role.REVIEWER, Role.DELEGATE, Role.ADMIN)
+    with suppress(Refusal):
+        await gate.database.rows("SELECT")
+    policies = gate.policies
+    return Status(
+        policies.current.name,
+        policies.current.version,
+        policies.loaded_at,
+        policies.reload_error,
+        gate.database.outage,
+        gate.tracer.dropped,
+        gate.call_log.dropped,
+    )

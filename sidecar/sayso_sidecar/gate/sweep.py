@@ -1,0 +1,15 @@
+"""Applies the deadlines of actions that no one has asked about. Any number of replicas may."""
+
+from sayso_sidecar.gate.core import Gate
+from sayso_sidecar.store.actions import due_actions
+
+BATCH = 200
+
+
+async def sweep_actions(gate: Gate) -> None:
+    while True:
+        due = await due_actions(gate.database, BATCH)
+        for action_id in due:
+            await gate.journal.read(None, action_id)
+        if len(due) < BATCH:
+            return
