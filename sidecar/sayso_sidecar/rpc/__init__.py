@@ -1,0 +1,1 @@
+"""The gRPC door: it translates messages, and decides nothing."""

@@ -1,0 +1,171 @@
+"""What every RPC goes through: authentication, its server span, and errors as statuses."""
+
+import asyncio
+import logging
+from time import time_ns
+from typing import Any, NoReturn
+
+import grpc
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.message_factory import GetMessageClass
+from google.rpc import error_details_pb2, status_pb2
+
+from sayso_sidecar.auth import Authenticator
+from sayso_sidecar.auth.principal import ANY_AGENT
+from sayso_sidecar.errors import Reason, Refusal
+from sayso_sidecar.gate import fields
+from sayso_sidecar.gate.caller import Caller
+from sayso_sidecar.lifecycle.action import Action
+from sayso_sidecar.telemetry import Span, Tracer, caller_span
+from sayso_sidecar.telemetry.span import Attributes
+
+log = logging.getLogger(__name__)
+
+Context = grpc.aio.ServicerContext[Any, Any]
+Code = grpc.StatusCode
+
+CODES = {
+    Reason.INVALID_FIELD: Code.INVALID_ARGUMENT,
+    Reason.INVALID_JSON: Code.INVALID_ARGUMENT,
+    Reason.TOO_LARGE: Code.INVALID_ARGUMENT,
+    Reason.CLAIM_REUSED: Code.INVALID_ARGUMENT,
+    Reason.NOT_EDITABLE: Code.INVALID_ARGUMENT,
+    Reason.EDIT_DENIED: Code.FAILED_PRECONDITION,
+    Reason.BAD_TOKEN: Code.UNAUTHENTICATED,
+    Reason.WRONG_ROLE: Code.PERMISSION_DENIED,
+    Reason.NOT_ELIGIBLE: Code.PERMISSION_DENIED,
+    Reason.NOT_FOUND: Code.NOT_FOUND,
+    Reason.STALE_REVISION: Code.ABORTED,
+    Reason.WRONG_STATE: Code.FAILED_PRECONDITION,
+    Reason.LEASE_LOST: Code.FAILED_PRECONDITION,
+    Reason.WRONG_POLICY: Code.FAILED_PRECONDITION,
+    Reason.TOO_MANY_PENDING: Code.RESOURCE_EXHAUSTED,
+    Reason.DATABASE_UNAVAILABLE: Code.UNAVAILABLE,
+    Reason.OVERLOADED: Code.UNAVAILABLE,
+    Reason.INTERNAL: Code.INTERNAL,
+}
+_SERVER_FAULTS = {Code.UNAVAILABLE, Code.INTERNAL}
+# Clients drop a status whose trailers pass 8 KiB, and the message is in them twice, encoded.
+_MESSAGE_BYTES = 1000
+# Left of the RPC's deadline, to answer a wait in time.
+_ANSWER_SECONDS = 0.25
+
+
+class Rpc(Caller):
+    """A caller over gRPC. Handlers add to `attributes` what its span should say."""
+
+    __slots__ = ("attributes", "context", "started")
+
+    def __init__(self, context: Context, headers: dict[str, Any]) -> None:
+        traceparent = headers.get("traceparent")
+        parent = caller_span(traceparent, headers.get("tracestate")) if traceparent else None
+        super().__init__(ANY_AGENT, parent)
+        self.context = context
+        self.attributes: Attributes = ()
+        self.started = time_ns()
+
+    def describe(self, action: Action) -> None:
+        self.describe_call(action.tool, action.call_id, action.agent, action.run_id)
+        self.attributes += (("sayso.action.id", action.id),)
+
+    def describe_call(self, tool: str, call_id: str, agent: str, run_id: str) -> None:
+        self.attributes += (("gen_ai.tool.name", tool),)
+        if call_id:
+            self.attributes += (("gen_ai.tool.call.id", call_id),)
+        if agent:
+            self.attributes += (("gen_ai.agent.name", agent),)
+        if run_id:
+            self.attributes += (("gen_ai.conversation.id", run_id),)
+
+    def wait_seconds(self, wait: Duration) -> float:
+        if (asked := seconds(wait)) < 0:
+            raise fields.invalid("wait cannot be negative.")
+        left = self.context.time_remaining()
+        return asked if left is None else min(asked, left - _ANSWER_SECONDS)
+
+
+def seconds(duration: Duration) -> float:
+    return duration.seconds + duration.nanos / 1e9
+
+
+class Door:
+    def __init__(self, authenticator: Authenticator, tracer: Tracer) -> None:
+        self._authenticator = authenticator
+        self._tracer = tracer
+
+    def handlers(
+        self, descriptor: ServiceDescriptor, service: object
+    ) -> "dict[str, grpc.RpcMethodHandler[Any, Any]]":
+        """`service` has a method for each RPC, of the same name."""
+        return {
+            method.name: self._handler(method, getattr(service, method.name))
+            for method in descriptor.methods
+        }
+
+    def _handler(self, method: MethodDescriptor, handle: Any) -> "grpc.RpcMethodHandler[Any, Any]":
+        name = f"{method.containing_service.full_name}/{method.name}"
+        parse = GetMessageClass(method.input_type).FromString
+        identity: Attributes = (("rpc.system.name", "grpc"), ("rpc.method", name))
+
+        async def serve(request: bytes, context: Context) -> bytes | None:
+            headers: dict[str, Any] = dict(context.invocation_metadata() or ())
+            rpc = Rpc(context, headers)
+            code = Code.OK
+            try:
+                rpc.principal = self._authenticator.authenticate(headers.get("authorization"))
+                if not method.server_streaming:
+                    response: Message = await handle(rpc, parse(request))
+                    return response.SerializeToString()
+                async for response in handle(rpc, parse(request)):
+                    await context.write(response.SerializeToString())
+                return None
+            except asyncio.CancelledError:
+                code = Code.CANCELLED
+                raise
+            except Exception as error:
+                refusal = _as_refusal(name, error)
+                code = CODES[refusal.reason]
+                rpc.attributes += (("sayso.error.reason", refusal.reason.name),)
+                await _abort(context, code, refusal)
+            finally:
+                if self._tracer.enabled:
+                    self._tracer.emit(_span(name, identity, rpc, code))
+
+        if method.server_streaming:
+            return grpc.unary_stream_rpc_method_handler(serve)
+        return grpc.unary_unary_rpc_method_handler(serve)
+
+
+def _span(name: str, identity: Attributes, rpc: Rpc, code: Code) -> Span:
+    attributes = (*identity, ("rpc.status_code", code.name), *rpc.attributes)
+    span = Span(
+        name, rpc.trace_id, rpc.span_id, rpc.parent, rpc.started, time_ns(), attributes, True
+    )
+    if code in _SERVER_FAULTS:
+        span.error = code.name
+        span.attributes += (("error.type", code.name),)
+    return span
+
+
+def _as_refusal(name: str, error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, DecodeError):
+        return fields.invalid(f"The request is not a valid message for {name}.")
+    log.error("%s failed.", name, exc_info=error)
+    return Refusal(Reason.INTERNAL, "The sidecar failed. Its log says why. Do not run the tool.")
+
+
+async def _abort(context: Context, code: Code, refusal: Refusal) -> NoReturn:
+    message = str(refusal).encode()[:_MESSAGE_BYTES].decode(errors="ignore")
+    status = status_pb2.Status(code=code.value[0], message=message)
+    status.details.add().Pack(
+        error_details_pb2.ErrorInfo(reason=refusal.reason.name, domain="sayso")
+    )
+    trailers = (
+        ("grpc-status-details-bin", status.SerializeToString()),
+        ("sayso-error-reason", refusal.reason.name),
+    )
+    await context.abort(code, message, trailers)

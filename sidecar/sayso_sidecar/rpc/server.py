@@ -1,0 +1,66 @@
+"""The gRPC server, with health, reflection and a graceful stop."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+import sayso.v1.errors_pb2  # noqa: F401  (so that reflection can describe it)
+from sayso_sidecar.auth import Authenticator
+from sayso_sidecar.errors import UserError
+from sayso_sidecar.gate.core import Gate
+from sayso_sidecar.gate.fields import CHECKPOINT_BYTES
+from sayso_sidecar.rpc.address import Address
+from sayso_sidecar.rpc.door import Door
+from sayso_sidecar.rpc.gate_service import GateService
+from sayso_sidecar.rpc.review_service import ReviewService
+from sayso_sidecar.rpc.run_service import RunService
+from sayso_sidecar.rpc.status_service import StatusService
+
+_GRACE_SECONDS = 5
+
+_OPTIONS = (
+    # On by default, it would let a second sidecar share the port in silence.
+    ("grpc.so_reuseport", 0),
+    # Room past every field's limit, so that the refusal can name the field.
+    ("grpc.max_receive_message_length", 2 * CHECKPOINT_BYTES),
+    # Clients may ping through a long wait, to notice a dead connection.
+    ("grpc.http2.min_ping_interval_without_data_ms", 5000),
+    ("grpc.keepalive_permit_without_calls", 1),
+)
+
+
+@asynccontextmanager
+async def serving(
+    gate: Gate, authenticator: Authenticator, address: Address
+) -> AsyncIterator[Address]:
+    """Yields the address with its real port."""
+    server = grpc.aio.server(options=_OPTIONS)
+    door = Door(authenticator, gate.tracer)
+    statuses = health.aio.HealthServicer()
+    names = []
+    for kind in (GateService, ReviewService, RunService, StatusService):
+        name = kind.descriptor.full_name
+        handlers = door.handlers(kind.descriptor, kind(gate))
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
+        await statuses.set(name, health_pb2.HealthCheckResponse.SERVING)
+        names.append(name)
+    health_pb2_grpc.add_HealthServicer_to_server(statuses, server)
+    reflection.enable_server_reflection(
+        [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+    )
+
+    try:
+        port = server.add_insecure_port(str(address))
+    except RuntimeError as error:
+        raise UserError(f"Cannot listen on {address}. Choose another --listen.") from error
+    await server.start()
+    try:
+        yield replace(address, port=port)
+    finally:
+        await statuses.enter_graceful_shutdown()
+        gate.waiters.stop()
+        await server.stop(_GRACE_SECONDS)

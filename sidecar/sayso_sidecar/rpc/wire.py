@@ -1,0 +1,185 @@
+"""The gate's values as protobuf messages, and back."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from decimal import Decimal
+from enum import StrEnum
+from typing import Any, Generic, TypeVar
+
+from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from sayso.v1 import run_pb2
+from sayso.v1 import types_pb2 as pb
+from sayso_sidecar.gate import fields
+from sayso_sidecar.gate.answers import Verdict
+from sayso_sidecar.gate.reading import CountedCall, Event, Shown
+from sayso_sidecar.lifecycle import quorum
+from sayso_sidecar.lifecycle.action import Vote
+from sayso_sidecar.lifecycle.runs import Checkpoint, RunState
+from sayso_sidecar.lifecycle.states import State
+from sayso_sidecar.policy.ruling import Effect, Match, Phase, Share
+
+E = TypeVar("E", bound=StrEnum)
+
+
+class Enum(Generic[E]):
+    """Pairs one of the gate's enums with the proto's, by name."""
+
+    def __init__(self, ours: type[E], theirs: Any, prefix: str) -> None:
+        self.numbers: dict[str, Any] = {m: theirs.Value(f"{prefix}_{m.name}") for m in ours}
+        self._members = {self.numbers[member]: member for member in ours}
+        self._choices = ", ".join(f"{prefix}_{member.name}" for member in ours)
+
+    def read(self, field: str, number: int) -> E:
+        if number not in self._members:
+            raise fields.invalid(f"{field} must be one of {self._choices}.")
+        return self._members[number]
+
+
+VERDICT = Enum(Verdict, pb.Verdict, "VERDICT")
+STATE = Enum(State, pb.ActionState, "ACTION_STATE")
+PHASE = Enum(Phase, pb.Phase, "PHASE")
+EFFECT = Enum(Effect, pb.Effect, "EFFECT")
+RUN_STATE = Enum(RunState, run_pb2.RunState, "RUN_STATE")
+
+
+def succeeded(outcome: int) -> bool:
+    if outcome not in (pb.OUTCOME_SUCCEEDED, pb.OUTCOME_FAILED):
+        raise fields.invalid("outcome must be OUTCOME_SUCCEEDED or OUTCOME_FAILED.")
+    return outcome == pb.OUTCOME_SUCCEEDED
+
+
+def optional(message: Message, field: str) -> str | None:
+    return getattr(message, field) if message.HasField(field) else None
+
+
+def checkpoint(saved: Checkpoint | None) -> pb.Checkpoint | None:
+    if saved is None:
+        return None
+    return pb.Checkpoint(data=saved.data, format=saved.format, revision=saved.revision)
+
+
+def rules(matches: Iterable[Match]) -> list[pb.RuleMatch]:
+    return [
+        pb.RuleMatch(
+            name=match.name,
+            effect=EFFECT.numbers[match.effect],
+            unknown=match.unknown,
+            shadow=match.shadow,
+            reason=match.reason,
+        )
+        for match in matches
+    ]
+
+
+def votes(cast: Iterable[Vote]) -> list[pb.Vote]:
+    return [
+        pb.Vote(
+            reviewer=vote.reviewer,
+            decision=pb.DECISION_APPROVE if vote.approves else pb.DECISION_REJECT,
+            comment=vote.comment,
+            revision=vote.revision,
+            edited=vote.edited,
+            delegate=vote.delegate,
+            create_time=timestamp(vote.at),
+        )
+        for vote in cast
+    ]
+
+
+def action(shown: Shown) -> pb.Action:
+    a = shown.action
+    return pb.Action(
+        id=a.id,
+        state=STATE.numbers[a.state],
+        revision=a.revision,
+        tool=a.tool,
+        phase=PHASE.numbers[a.phase],
+        agent=a.agent,
+        on_behalf_of=a.on_behalf_of,
+        run_id=a.run_id,
+        call_id=a.call_id,
+        queue=a.queue,
+        summary=a.summary,
+        reason=a.reason,
+        arguments_json=a.arguments_json,
+        context_json=a.context_json,
+        result_json=a.result_json,
+        input_json=a.input_json,
+        original_arguments_json=a.original_arguments_json,
+        original_result_json=a.original_result_json,
+        error=a.error,
+        rules=rules(a.matches),
+        requirements=[
+            pb.Requirement(
+                rule=requirement.rule,
+                by=quorum.eligible_groups(a, requirement, shown.review_time),
+                approvals=requirement.review.approvals,
+                approved_by=quorum.approvers(a, requirement, a.current_votes),
+                escalated=quorum.is_escalated(a, requirement, shown.review_time),
+            )
+            for requirement in a.requirements
+        ],
+        decisions=votes(a.votes),
+        limits=[_usage(share, shown.counted_calls.get(share.limit, [])) for share in a.shares],
+        editable=shown.editable,
+        policy_name=a.policy_name,
+        policy_version=a.policy_version,
+        attempt=len(a.claims),
+        trace_id=a.traceparent.split("-")[1],
+        create_time=timestamp(a.created_at),
+        update_time=timestamp(a.updated_at),
+        expire_time=timestamp(a.expires_at),
+    )
+
+
+def event(stored: Event) -> pb.Event:
+    return pb.Event(
+        id=stored.id,
+        kind=stored.kind,
+        from_state=STATE.numbers.get(stored.from_state, pb.ACTION_STATE_UNSPECIFIED),
+        to_state=STATE.numbers[stored.to_state],
+        revision=stored.revision,
+        actor=stored.actor,
+        note=stored.note,
+        trace_id=stored.trace_id,
+        span_id=stored.span_id,
+        create_time=timestamp(stored.at),
+        rules=stored.detail.rules,
+        shadow_rules=stored.detail.shadow_rules,
+    )
+
+
+def _usage(share: Share, calls: list[CountedCall]) -> pb.LimitUsage:
+    def figure(amount: Decimal) -> str:
+        return "" if share.masked else f"{amount:f}"
+
+    usage = pb.LimitUsage(
+        name=share.limit,
+        key=share.label,
+        amount=figure(share.amount),
+        total=figure(share.total),
+        above=f"{share.above:f}",
+        exceeded=share.exceeded,
+        shadow=share.shadow,
+        calls=[
+            pb.CountedCall(
+                action_id=call.action_id,
+                summary=call.summary,
+                amount=figure(call.amount),
+                state=STATE.numbers[call.state],
+                create_time=timestamp(call.created_at),
+            )
+            for call in calls
+        ],
+    )
+    if share.window:
+        usage.window.FromTimedelta(share.window)
+    return usage
+
+
+def timestamp(moment: datetime | None) -> Timestamp | None:
+    if moment is None:
+        return None
+    return Timestamp(seconds=int(moment.timestamp()), nanos=moment.microsecond * 1000)
