@@ -1,4 +1,5 @@
 import random
+import re
 
 import pytest
 from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
@@ -6,6 +7,7 @@ from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
 from sayso_sidecar.errors import UserError
 from sayso_sidecar.telemetry import SpanRef
 from sayso_sidecar.telemetry.settings import read_settings
+from tests.support import docs
 
 OTLP = "OTEL_EXPORTER_OTLP_"
 HTTP = {f"{OTLP}PROTOCOL": "http/protobuf"}
@@ -103,3 +105,13 @@ def test_a_ratio_keeps_the_same_traces_as_the_sdk():
         trace_id = random.Random(seed).randbytes(16)
         theirs = TraceIdRatioBased(0.3).should_sample(None, int.from_bytes(trace_id), "")
         assert ours.samples(trace_id, None) == theirs.decision.is_sampled()
+
+
+def test_the_docs_example_and_defaults_are_true():
+    example = dict(re.findall(r"export (\w+)=(\S+)", docs.block("docs/traces.md", "export ")))
+    assert read_settings(example).destination.url == "http://localhost:4318/v1/traces"
+
+    page = (docs.ROOT / "docs/traces.md").read_text()
+    defaults = dict(re.findall(r"^\| `(OTEL_\w+)` \| `(\w+)` \|", page, re.MULTILINE))
+    assert len(defaults) > 10
+    assert read(defaults) == read({})

@@ -1,0 +1,23 @@
+import shlex
+
+from typer.testing import CliRunner
+
+from sayso_sidecar.auth import Authenticator, read_identities
+from sayso_sidecar.cli.identity import app
+from tests.support import docs
+
+PAGE = "docs/identities.md"
+
+
+def test_the_commands_give_ana_a_token_and_the_entry_that_the_page_shows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    printed = []
+    for line in docs.block(PAGE, "sayso identity add").splitlines():
+        result = CliRunner().invoke(app, shlex.split(line.removeprefix("sayso identity")))
+        assert result.exit_code == 0, result.output
+        printed.append(result.stdout)
+    ana = Authenticator.from_file(tmp_path / "identities.yaml").authenticate(f"Bearer {printed[1]}")
+
+    (tmp_path / "shown.yaml").write_text(docs.block(PAGE, "token_sha256"))
+    [shown] = read_identities(tmp_path / "shown.yaml")
+    assert (ana.name, ana.role, ana.groups) == (shown.name, shown.role, set(shown.groups))
