@@ -1,5 +1,6 @@
 """The `sayso` command."""
 
+import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from io import TextIOWrapper
@@ -88,6 +89,7 @@ def _sayso(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs a command and exits. Typer itself ends quietly on Ctrl-C and on a broken pipe."""
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # or gRPC logs beside our one message
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
     try:

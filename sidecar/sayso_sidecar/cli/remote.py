@@ -103,11 +103,13 @@ def _explain(error: Any, address: str) -> str:
                 "Set SAYSO_TOKEN or --token to one that `sayso identity add` printed."
             )
         case "STALE_REVISION", _:
-            return f"{details.rstrip('.')}. `sayso show ID` prints the action as it is now."
+            return f"{details} `sayso show ID` prints it as it is now."
+        case "INVALID_FIELD", _ if details.startswith("reviewer is required"):
+            return "A delegate must name the person who decides. Add --reviewer NAME."
         case None, grpc.StatusCode.UNAVAILABLE:
             return (
-                f"No sidecar answers at {address} ({details.rpartition(': ')[2]}). "
-                "Check that it is running, the address, and whether it needs https://."
+                f"No sidecar answers at {address}. Check that it is running, the address, and "
+                f"whether it takes https://. gRPC says: {details.rpartition('last error: ')[2]}"
             )
         case None, grpc.StatusCode.DEADLINE_EXCEEDED:
             return (

@@ -7,11 +7,6 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from opentelemetry import trace
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
-
 import sayso
 
 
@@ -36,10 +31,7 @@ def obey(order: dict[str, str]) -> dict[str, Any]:
         return {"verdict": answer.verdict, "checkpoint": restored}
 
     checkpoint = sayso.Checkpoint(order["checkpoint"].encode(), "json")
-    with (
-        trace.get_tracer(__name__).start_as_current_span("invoke_agent support-bot"),
-        sayso.scope(run_id="ticket-7", call_id="call-1", checkpoint=checkpoint),
-    ):
+    with sayso.scope(run_id="ticket-7", call_id="call-1", checkpoint=checkpoint):
         try:
             refund("A-1001", Decimal(800))
         except sayso.Held as held:
@@ -48,11 +40,6 @@ def obey(order: dict[str, str]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    provider = TracerProvider()
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
-    trace.set_tracer_provider(provider)
     print(json.dumps({"ready": True}), flush=True)
     for line in sys.stdin:
-        reply = obey(json.loads(line))
-        provider.force_flush()
-        print(json.dumps(reply), flush=True)
+        print(json.dumps(obey(json.loads(line))), flush=True)

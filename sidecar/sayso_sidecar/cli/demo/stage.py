@@ -13,7 +13,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from sayso.v1.review_pb2 import GetActionResponse
 from sayso_sidecar import datadir
+from sayso_sidecar.cli.remote import connect
 from sayso_sidecar.errors import UserError
 from sayso_sidecar.store.embedded import embedded_postgres
 
@@ -49,16 +51,16 @@ class Stage:
             "COLUMNS": "75",
         }
 
-    def start_sidecar(self) -> Process:
-        listen = ("--listen", "127.0.0.1:0")
-        self._sidecar = self._start("sayso_sidecar", "serve", "--policy", str(POLICY), *listen)
+    def start_sidecar(self, name: str) -> Process:
+        serve = ("serve", "--policy", str(POLICY), "--listen", "127.0.0.1:0")
+        self._sidecar = self._start("sayso_sidecar", *serve, OTEL_SERVICE_NAME=name)
         return self._sidecar
 
     def address(self) -> str:
         return self.wait("the sidecar to listen", lambda: datadir.announced(self._data_dir))
 
-    def start_agent(self, name: str) -> Process:
-        return self._start(f"{__package__}.agent", OTEL_SERVICE_NAME=name)
+    def start_agent(self) -> Process:
+        return self._start(f"{__package__}.agent")
 
     def tell(self, agent: Process, **order: str) -> None:
         assert agent.stdin
@@ -72,6 +74,10 @@ class Stage:
         """Runs the real command beside the sidecar, with no flags to say where that is."""
         command, name = self._start("sayso_sidecar", *arguments), f"`sayso {arguments[0]}`"
         return self._read(command, name, lambda _: command.poll() == 0).decode()
+
+    def stored(self, action_id: str) -> GetActionResponse:
+        with connect(None, None, self._data_dir) as remote:
+            return remote.read(action_id)
 
     def wait(self, what: str, look: Callable[[], _Found | None]) -> _Found:
         deadline = time.monotonic() + _PATIENCE_SECONDS

@@ -4,7 +4,6 @@ import json
 import signal
 from collections.abc import Iterable
 from itertools import count
-from typing import Any
 
 from rich.padding import Padding
 from rich.text import Text
@@ -18,6 +17,7 @@ from sayso_sidecar.errors import UserError
 
 _CONVERSATION = json.dumps([{"role": "user", "content": "Order A-1001 came broken. Refund it."}])
 _RACERS = 3
+_READ = "sayso.v1.ReviewService/GetAction"
 
 
 class Story:
@@ -30,13 +30,13 @@ class Story:
     def tell(self) -> None:
         stage = self._stage
         self._console.print("One refund, two crashes, one payment.", style="bold")
-        sidecar, agent = stage.start_sidecar(), stage.start_agent("agent 1")
+        sidecar, agent = stage.start_sidecar("first sidecar"), stage.start_agent()
         stage.address()
         self._step("A sidecar starts, with its own Postgres", stage.notices())
         action_id = self._hold(agent)
         self._crash(action_id, agent, sidecar)
-        stage.start_sidecar()
-        racers = [stage.start_agent(f"agent {number + 2}") for number in range(_RACERS)]
+        stage.start_sidecar("second sidecar")
+        racers = [stage.start_agent() for _ in range(_RACERS)]
         self._approve(action_id)
         self._race(action_id, racers)
         self._show_trace(action_id)
@@ -49,8 +49,8 @@ class Story:
         answer = stage.hear(agent)
         _check(answer["verdict"] == "hold", "the refund is held")
         _check(not self._payments(), "a held refund is not paid")
-        held = Text.assemble(("held", "yellow"), ", with its checkpoint. ", answer["reason"])
-        self._step("An agent asks to refund 800", [held])
+        held = Text.assemble(("hold", "yellow"), ": the call and its checkpoint wait in Postgres")
+        self._step("An agent asks to refund 800", [answer["reason"], held])
         return str(answer["action_id"])
 
     def _crash(self, action_id: str, agent: Process, sidecar: Process) -> None:
@@ -93,22 +93,25 @@ class Story:
         lost = Text.assemble(("duplicate", "magenta"), ": does not pay")
         results = [Text(f"process {pid}  ") + (won if pid == winner else lost) for pid in answers]
         self._step(
-            f"{_RACERS} new agents race to resume it", [*results, _typed("cat ledger"), *payments]
+            "Three new agents race to resume it", [*results, _typed("cat ledger"), *payments]
         )
 
     def _show_trace(self, action_id: str) -> None:
         spans = self._whole_trace(action_id, resumes=_RACERS)
         _check(not any(span.failed for span in spans), "no span is an error")
-        self._step(f"One trace tells it all, in {len(spans)} spans received over OTLP")
-        self._console.print(Padding(draw(spans), (0, 0, 0, 3), expand=False))
+        self._step(
+            "One trace tells it all", ["As received over OTLP, less the calls that only read:"]
+        )
+        tree = draw([span for span in spans if span.name != _READ])
+        self._console.print(Padding(tree, (0, 0, 0, 3), expand=False))
 
     def _whole_trace(self, action_id: str, resumes: int = 0) -> list[Span]:
         """Waits until one trace holds a span for each stored event, all under one root."""
-        stored: Any = json.loads(self._stage.sayso("show", action_id, "--json"))
-        transitions = {event["span_id"] for event in stored["events"]}
+        stored = self._stage.stored(action_id)
+        transitions = {event.span_id for event in stored.events}
 
         def look() -> list[Span] | None:
-            spans = self._receiver.trace(stored["action"]["trace_id"])
+            spans = self._receiver.trace(stored.action.trace_id)
             ids = {span.id for span in spans}
             tops = [span.parent_id for span in spans if span.parent_id not in ids]
             resumed = sum(span.name.endswith("/Resume") for span in spans)
