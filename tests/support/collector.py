@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import grpc
+from google.rpc import status_pb2
+from google.rpc.error_details_pb2 import RetryInfo
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as otlp
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as otlp_grpc
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
@@ -39,6 +41,7 @@ class Collector:
         self.spans = []
         self.headers = []  # of each request
         self.failures = []  # (gRPC code, HTTP status) to answer the next requests with
+        self.retry_after = None  # seconds for which a failure asks to be left alone
         self.response = otlp.ExportTraceServiceResponse()
         self.ports = dict.fromkeys(PROTOCOLS, 0)
 
@@ -90,6 +93,11 @@ class Collector:
 
     def Export(self, request, context):
         if failure := self.receive(request, dict(context.invocation_metadata())):
+            if self.retry_after:
+                status = status_pb2.Status(code=failure[0].value[0], message="staged failure")
+                status.details.add().Pack(RetryInfo(retry_delay={"seconds": self.retry_after}))
+                trailer = "grpc-status-details-bin", status.SerializeToString()
+                context.set_trailing_metadata([trailer])
             context.abort(failure[0], "staged failure")
         return self.response
 
@@ -118,6 +126,8 @@ class _HttpHandler(BaseHTTPRequestHandler):
         collector = self.server.collector
         failure = collector.receive(otlp.ExportTraceServiceRequest.FromString(body), headers)
         self.send_response(failure[1] if failure else 200)
+        if failure and collector.retry_after:
+            self.send_header("retry-after", collector.retry_after)
         self.end_headers()
         self.wfile.write(collector.response.SerializeToString())
 

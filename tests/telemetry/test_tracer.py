@@ -81,6 +81,15 @@ def test_a_busy_collector_is_tried_again_and_a_refusing_one_is_not(start, collec
 
 
 @over_both
+def test_a_collector_that_asks_for_a_long_rest_is_not_pestered(start, collector, protocol):
+    tracer = start(collector.env(protocol) | NEVER_ON_A_TIMER)
+    collector.failures, collector.retry_after = [BUSY], 3600
+    emit(tracer)
+    assert not tracer.flush(30)
+    assert (len(collector.headers), tracer.dropped) == (1, 1)
+
+
+@over_both
 def test_spans_that_a_collector_rejects_are_counted(start, collector, protocol):
     collector.response.partial_success.rejected_spans = 2
     tracer = start(collector.env(protocol) | NEVER_ON_A_TIMER)
