@@ -37,7 +37,7 @@ def stored(sidecar):
 AFTER = {"phase": pb.PHASE_AFTER}
 AT_AND_PAST_THE_LIMIT = [
     ("arguments_json", object_of(MIB), object_of(MIB + 1), "1 MiB", {}),
-    ("result_json", object_of(MIB), object_of(MIB + 1), "1 MiB", AFTER),
+    ("result_json", object_of(MIB), object_of(MIB + 1), "1 MiB", AFTER | {"review_reason": "?"}),
     ("context_json", object_of(64 * KIB), object_of(64 * KIB + 1), "64 KiB", {}),
     ("checkpoint", bytes(16 * MIB), bytes(16 * MIB + 1), "16 MiB", {}),
     ("arguments_json", nested(64), nested(65), "64", {}),

@@ -23,6 +23,9 @@ class Caller:
         if self.parent is None and (first := caller_span(traceparent, None)):
             self.parent, self.trace_id = first, first.trace_id
 
+    def confirm(self) -> None:
+        """Refuses a caller whose credential has been withdrawn during a long request."""
+
     @property
     def is_agent(self) -> bool:
         return self.principal.role is Role.AGENT

@@ -29,12 +29,13 @@ class Journal:
         self._tracer = tracer
         self._waiters = waiters
 
-    async def read(self, caller: Caller | None, action_id: str) -> Seen:
+    async def read(self, caller: Caller | None, action_id: str, *, look_only: bool = False) -> Seen:
+        """A look is no part of the action's story, and stays out of its trace."""
         while True:
             seen = await actions.read_action(self._database, fields.action_id(action_id))
             if seen is None or (caller and not caller.may_read(seen.action)):
                 raise fields.no_such_action()
-            if caller:
+            if caller and not look_only:
                 caller.follow(seen.action.traceparent)
             due = due_change(*seen)
             if due is None:

@@ -46,7 +46,7 @@ async def show(gate: Gate, seen: Seen) -> Shown:
 
 
 async def get(gate: Gate, caller: Caller, action_id: str) -> Shown:
-    action, _ = seen = await gate.journal.read(caller, action_id)
+    action, _ = seen = await gate.journal.read(caller, action_id, look_only=True)
     shown, masks = await show(gate, seen), await Masks.of(gate, action)
     shown.events = [
         replace(event, note=masks.scrub(event.note), payload="")
@@ -61,6 +61,7 @@ async def get(gate: Gate, caller: Caller, action_id: str) -> Shown:
 async def page(
     gate: Gate, caller: Caller, selection: Filter, size: int, after: Position | None
 ) -> tuple[list[Shown], Position | None]:
+    caller.confirm()
     selection = _within_reach(caller, selection)
     await sweep_actions(gate)
     found, following = await search.list_actions(gate.database, selection, size, after)
@@ -85,6 +86,7 @@ async def watch(gate: Gate, caller: Caller, selection: Filter) -> AsyncIterator[
     while not gate.waiters.stopping:
         with gate.waiters.on(waiting.ANY_ACTION, waiting.POLL_SECONDS) as waiter:
             snapshot, changed = await search.changed_actions(gate.database, selection, snapshot)
+            caller.confirm()
             for action_id in changed:
                 yield await show(gate, await gate.journal.read(None, action_id))
             await waiter.wait()

@@ -36,6 +36,7 @@ async def resume(
     action_id = str(UUID(fields.action_id(action_id)))
     with gate.waiters.on(waiting.action_topic(action_id), wait_seconds) as waiter:
         while True:
+            caller.confirm()
             seen = await gate.journal.read(caller, action_id)
             action = seen.action
             _require_same_policy(gate, action)
@@ -75,6 +76,7 @@ async def resume_next(
 
     with gate.waiters.on(waiting.queue_topic(queue), wait_seconds) as waiter:
         while True:
+            caller.confirm()
             candidates = await actions.queued_actions(gate.database, *owner, queue, tools)
             for action_id in candidates:
                 seen = await gate.journal.read(None, action_id)

@@ -138,6 +138,7 @@ async def sweep_runs(gate: Gate) -> None:
 
 
 async def _try_claim(gate: Gate, caller: Caller, key: RunKey, attempt: Attempt) -> Claimed:
+    caller.confirm()
     run = await _update(gate, caller, key, lambda run, now: lifecycle.claim(run, attempt, now))
     if not run.is_held_by(attempt.claim_id):
         return Claimed(run)

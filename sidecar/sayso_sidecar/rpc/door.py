@@ -56,15 +56,26 @@ _ANSWER_SECONDS = 0.25
 class Rpc(Caller):
     """A caller over gRPC. Handlers add to `attributes` what its span should say."""
 
-    __slots__ = ("attributes", "context", "started")
+    __slots__ = ("_authenticator", "_authorization", "attributes", "context", "started")
 
-    def __init__(self, context: Context, headers: dict[str, Any]) -> None:
+    def __init__(self, context: Context, authenticator: Authenticator) -> None:
+        headers: dict[str, Any] = dict(context.invocation_metadata() or ())
+        self._authenticator, self._authorization = authenticator, headers.get("authorization")
         traceparent = headers.get("traceparent")
         parent = caller_span(traceparent, headers.get("tracestate")) if traceparent else None
         super().__init__(ANY_AGENT, parent)
         self.context = context
         self.attributes: Attributes = ()
         self.started = time_ns()
+
+    def authenticate(self) -> None:
+        self.principal = self._authenticator.authenticate(self._authorization)
+
+    def confirm(self) -> None:
+        if self._authenticator.authenticate(self._authorization) != self.principal:
+            raise Refusal(
+                Reason.BAD_TOKEN, "This caller's role or groups have changed. Call again."
+            )
 
     def describe(self, action: Action) -> None:
         self.describe_call(action.tool, action.call_id, action.agent, action.run_id)
@@ -110,11 +121,10 @@ class Door:
         identity: Attributes = (("rpc.system.name", "grpc"), ("rpc.method", name))
 
         async def serve(request: bytes, context: Context) -> bytes | None:
-            headers: dict[str, Any] = dict(context.invocation_metadata() or ())
-            rpc = Rpc(context, headers)
+            rpc = Rpc(context, self._authenticator)
             code = Code.OK
             try:
-                rpc.principal = self._authenticator.authenticate(headers.get("authorization"))
+                rpc.authenticate()
                 if not method.server_streaming:
                     response: Message = await handle(rpc, parse(request))
                     return response.SerializeToString()

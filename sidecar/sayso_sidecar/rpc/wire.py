@@ -128,6 +128,7 @@ def action(shown: Shown) -> pb.Action:
         policy_version=a.policy_version,
         attempt=len(a.claims),
         trace_id=a.traceparent.split("-")[1],
+        traceparent=a.traceparent,
         create_time=timestamp(a.created_at),
         update_time=timestamp(a.updated_at),
         expire_time=timestamp(a.expires_at),

@@ -303,7 +303,9 @@ global___Requirement = Requirement
 
 @typing.final
 class LimitUsage(google.protobuf.message.Message):
-    """An action's part in a running total. Amounts are exact decimals."""
+    """An action's part in a running total. Amounts are exact decimals, or
+    empty if the summed value is redacted.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -419,6 +421,7 @@ class Action(google.protobuf.message.Message):
     CREATE_TIME_FIELD_NUMBER: builtins.int
     UPDATE_TIME_FIELD_NUMBER: builtins.int
     EXPIRE_TIME_FIELD_NUMBER: builtins.int
+    TRACEPARENT_FIELD_NUMBER: builtins.int
     id: builtins.str
     state: global___ActionState.ValueType
     revision: builtins.int
@@ -449,6 +452,8 @@ class Action(google.protobuf.message.Message):
     """How many times it was handed out to run. Above 1 only after an admin ordered a retry."""
     trace_id: builtins.str
     """The trace that tells its story, in hex."""
+    traceparent: builtins.str
+    """Its first span, as a W3C header, for a process to continue its trace."""
     @property
     def rules(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___RuleMatch]: ...
     @property
@@ -505,9 +510,10 @@ class Action(google.protobuf.message.Message):
         create_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         update_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         expire_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        traceparent: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["create_time", b"create_time", "expire_time", b"expire_time", "update_time", b"update_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["agent", b"agent", "arguments_json", b"arguments_json", "attempt", b"attempt", "call_id", b"call_id", "context_json", b"context_json", "create_time", b"create_time", "decisions", b"decisions", "editable", b"editable", "error", b"error", "expire_time", b"expire_time", "id", b"id", "input_json", b"input_json", "limits", b"limits", "on_behalf_of", b"on_behalf_of", "original_arguments_json", b"original_arguments_json", "original_result_json", b"original_result_json", "phase", b"phase", "policy_name", b"policy_name", "policy_version", b"policy_version", "queue", b"queue", "reason", b"reason", "requirements", b"requirements", "result_json", b"result_json", "revision", b"revision", "rules", b"rules", "run_id", b"run_id", "state", b"state", "summary", b"summary", "tool", b"tool", "trace_id", b"trace_id", "update_time", b"update_time"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "arguments_json", b"arguments_json", "attempt", b"attempt", "call_id", b"call_id", "context_json", b"context_json", "create_time", b"create_time", "decisions", b"decisions", "editable", b"editable", "error", b"error", "expire_time", b"expire_time", "id", b"id", "input_json", b"input_json", "limits", b"limits", "on_behalf_of", b"on_behalf_of", "original_arguments_json", b"original_arguments_json", "original_result_json", b"original_result_json", "phase", b"phase", "policy_name", b"policy_name", "policy_version", b"policy_version", "queue", b"queue", "reason", b"reason", "requirements", b"requirements", "result_json", b"result_json", "revision", b"revision", "rules", b"rules", "run_id", b"run_id", "state", b"state", "summary", b"summary", "tool", b"tool", "trace_id", b"trace_id", "traceparent", b"traceparent", "update_time", b"update_time"]) -> None: ...
 
 global___Action = Action
 
