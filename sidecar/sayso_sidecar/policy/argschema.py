@@ -27,6 +27,8 @@ class ArgumentSchema:
     def __init__(self, schema: Json) -> None:
         if not isinstance(schema, dict):
             raise ValueError("expected a JSON Schema here, such as {required: [amount]}")
+        if not isinstance(schema.get("$schema", ""), str):
+            raise ValueError("`$schema` must be the address of a JSON Schema draft; remove it")
         draft: Any = validators.validator_for(schema, default=Draft202012Validator)
         try:
             draft.check_schema(schema)

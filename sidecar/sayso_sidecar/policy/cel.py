@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from functools import cache
 
-from cel_expr_python import cel
-from cel_expr_python.ext import ext_strings
+from cel_expr_python import cel  # type: ignore[import-untyped]
+from cel_expr_python.ext import ext_strings  # type: ignore[import-untyped]
 
 from sayso_sidecar.jsontext import Json, JsonObject
 from sayso_sidecar.policy.conditions import Scene
@@ -38,6 +38,7 @@ _TOOL_COMPARISON = re.compile(
     rf"(?<![\w.])tool(?:\s*[=!]=\s*|\.(?:startsWith|endsWith|contains)\()({_NAME})"
     rf"|(?<![\w.])tool\s+in\s*(\[[^\]]*\])|({_NAME})\s*[=!]=\s*tool\b"
 )
+_PATTERN = re.compile(rf"\.matches\(\s*((?>{_STRING}))\s*\)", re.DOTALL)
 # The runtime cuts text at a NUL, so that "ls\0; rm" would equal "ls", and fails on a surrogate.
 _UNSAFE_TEXT = re.compile("[\0\ud800-\udfff]")
 
@@ -65,7 +66,13 @@ class Expression:
         for found in _TOOL_COMPARISON.finditer(text):
             if (names := found[1] or found[2] or found[3]) != names.casefold():
                 raise ValueError(f"`tool` is always in lower case; write {names.casefold()}")
+        for pattern in _PATTERN.findall(text):
+            if _environment().compile(f"''.matches({pattern})").eval().type() == cel.Type.ERROR:
+                raise ValueError(f"{pattern} is not a regular expression that RE2 accepts")
         self.paths = tuple(dict.fromkeys(_paths(text)))
+
+    def __str__(self) -> str:
+        return " ".join(self.text.split())
 
     def test(self, scene: Scene) -> bool | None:
         try:
@@ -74,7 +81,7 @@ class Expression:
             return None
 
     def describe(self, scene: Scene) -> str:
-        source = shorten(visible(" ".join(self.text.split())), 160)
+        source = shorten(visible(str(self)), 160)
         try:
             outcome = f"`{source}` is {str(self._evaluate(scene)).lower()}"
         except Unreadable as fault:
@@ -117,6 +124,9 @@ class Expression:
 
 def _paths(text: str) -> Iterator[Path]:
     for token in _TOKEN.finditer(text):
+        # CEL's parsers disagree on where such a string ends, and so on what is code.
+        if re.fullmatch(r"""(?is)b?rb?['"].*(?<!\\)(\\\\)*\\['"]+""", token[0]):
+            raise ValueError("a raw string has a backslash before its own quote; use other quotes")
         if token["name"] in _VARIABLES:
             steps: list[Step] = [token["name"]]
             for field, double, single, index in re.findall(_SELECTOR, token["selectors"]):

@@ -39,7 +39,7 @@ from sayso_sidecar.yamlfile import Document
 T = TypeVar("T")
 
 _CACHED_TOOLS = 4096  # bounded, since models invent names
-_STRICTNESS = {Effect.ALLOW: 0, Effect.REVIEW: 1, Effect.DENY: 2}
+STRICTNESS = {Effect.ALLOW: 0, Effect.REVIEW: 1, Effect.DENY: 2}
 NO_TOTALS: Mapping[str, Decimal] = MappingProxyType({})
 
 
@@ -131,7 +131,7 @@ class Policy:
         for match in matches:
             if not match.shadow and (
                 not match.unknown
-                or _STRICTNESS[match.effect] > _STRICTNESS[default.effect]
+                or STRICTNESS[match.effect] > STRICTNESS[default.effect]
                 or (match.effect, match.review) == (default.effect, default.review)
             ):
                 return
@@ -164,9 +164,7 @@ class Policy:
 
 
 def _combine(matches: list[Match], shares: list[Share]) -> Ruling:
-    matches.sort(
-        key=lambda match: (match.shadow, -_STRICTNESS[match.effect], match.name == DEFAULT)
-    )
+    matches.sort(key=lambda match: (match.shadow, -STRICTNESS[match.effect], match.name == DEFAULT))
     if not matches or matches[0].shadow:
         return Ruling(Effect.ALLOW, tuple(matches), "No rule stops this result.")
     effect = matches[0].effect

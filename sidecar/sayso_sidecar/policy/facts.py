@@ -8,12 +8,11 @@ from sayso_sidecar.errors import Reason, Refusal
 from sayso_sidecar.jsontext import Json, JsonObject, Steps
 from sayso_sidecar.policy import masking
 from sayso_sidecar.policy.model import ToolSpec
-from sayso_sidecar.policy.paths import MASK, Path, show
+from sayso_sidecar.policy.paths import MASK, Path
 from sayso_sidecar.policy.ruling import Call
+from sayso_sidecar.policy.template import WIDTH, stock_summary
 from sayso_sidecar.policy.view import opened, replaced, value_at, view_of, with_view
-from sayso_sidecar.text import shorten, visible
-
-_SUMMARY_WIDTH = 400
+from sayso_sidecar.text import shorten
 
 
 class ToolFacts:
@@ -47,11 +46,8 @@ class ToolFacts:
         """One line that tells a reviewer what the call is."""
         call = self.mask(call)
         if self._template:
-            line = self._template.fill(self.view(call) | {"tool": call.tool})
-        else:
-            pairs = [f"{visible(key)}={show(value)}" for key, value in call.args.items()]
-            line = f"{visible(call.tool)}({', '.join(pairs)})"
-        return shorten(line, _SUMMARY_WIDTH)
+            return shorten(self._template.fill(self.view(call) | {"tool": call.tool}), 3 * WIDTH)
+        return stock_summary(call.tool, call.args)
 
     def mask(self, call: Call) -> Call:
         """The call with its redacted values replaced, or the call itself if it has none."""

@@ -97,8 +97,8 @@ def _argument_schema(value: object) -> object:
     return ArgumentSchema(as_json(value))
 
 
-def _words(*words: str) -> WithJsonSchema:
-    return WithJsonSchema({"enum": [str(word) for word in words]})
+def words(*choices: str) -> WithJsonSchema:
+    return WithJsonSchema({"enum": [str(word) for word in choices]})
 
 
 Some = Annotated[Many[T], AfterValidator(_not_empty)]
@@ -111,9 +111,9 @@ Bounds = Annotated[dict[Amount, Bound], AfterValidator(_not_empty)]
 When = Annotated[Any, PlainValidator(_expression), STRING]
 Schema = Annotated[Any, PlainValidator(_argument_schema), WithJsonSchema({"type": "object"})]
 Summary = Annotated[Template, PlainValidator(lambda value: Template(as_text(value))), STRING]
-AnyEffect = Annotated[Effect, PlainValidator(one_of(*Effect)), _words(*Effect)]
+AnyEffect = Annotated[Effect, PlainValidator(one_of(*Effect)), words(*Effect)]
 Tightening = Annotated[
-    Effect, PlainValidator(one_of(Effect.REVIEW, Effect.DENY)), _words("review", "deny")
+    Effect, PlainValidator(one_of(Effect.REVIEW, Effect.DENY)), words("review", "deny")
 ]
 Editable = Annotated[Path, PlainValidator(_path("args", "result", "input")), STRING]
 Payload = Annotated[Path, PlainValidator(_path("args", "context", "result", "input")), STRING]
@@ -211,7 +211,7 @@ class _Clause(Model):
 class RuleSpec(ConditionsSpec, _Clause):
     effect: AnyEffect
     """The strictest effect among the matching rules wins."""
-    phase: Annotated[Phase, PlainValidator(one_of(*Phase)), _words(*Phase)] = Phase.BEFORE
+    phase: Annotated[Phase, PlainValidator(one_of(*Phase)), words(*Phase)] = Phase.BEFORE
     """`after` judges the tool's result instead of the call."""
 
     @model_validator(mode="after")

@@ -2,12 +2,12 @@
 
 import re
 
-from sayso_sidecar.jsontext import JsonObject
+from sayso_sidecar.jsontext import Json, JsonObject
 from sayso_sidecar.policy.paths import MASK, ROOTS, Path, Quantity, Unreadable, show
 from sayso_sidecar.text import shorten, visible
 
 _FIELD = re.compile(r"(\{\{|\}\}|\{[^{}]*\})")
-_VALUE_WIDTH = 120
+WIDTH = 200  # of one value, and roughly of a summary that has no template
 
 
 class Template:
@@ -22,6 +22,26 @@ class Template:
     def fill(self, view: JsonObject) -> str:
         """`view` must be masked already."""
         return "".join(part if isinstance(part, str) else _fill(part, view) for part in self._parts)
+
+
+def stock_summary(tool: str, args: JsonObject) -> str:
+    """`tool(a=1, b="x")`, saying what it leaves out."""
+    width = max(WIDTH // (len(args) or 1), 60)
+    parts: list[str] = []
+    for key, value in args.items():
+        if sum(map(len, parts)) > WIDTH:
+            parts.append(f"… {len(args) - len(parts):,} more")
+            break
+        parts.append(f"{shorten(visible(key), 60)}={_brief(value, width)}")
+    return f"{shorten(visible(tool), WIDTH)}({', '.join(parts)})"
+
+
+def _brief(value: Json, width: int) -> str:
+    if isinstance(value, list | dict) and len(show(value, width + 1)) > width:
+        count = f"{len(value):,} {'item' if isinstance(value, list) else 'key'}"
+        inside = f"… {count}{'' if len(value) == 1 else 's'}"
+        return f"[{inside}]" if isinstance(value, list) else f"{{{inside}}}"
+    return show(value, width)
 
 
 def _parse(part: str) -> str | Path | Quantity:
@@ -44,4 +64,4 @@ def _fill(field: Path | Quantity, view: JsonObject) -> str:
         path = field.path if isinstance(field, Quantity) else field
         return MASK if any(value == MASK for _, value in path.search(view)) else f"({fault})"
     texts = [visible(value) if isinstance(value, str) else show(value, 1 << 24) for value in values]
-    return shorten(", ".join(texts), _VALUE_WIDTH)
+    return shorten(", ".join(texts), WIDTH)

@@ -1,0 +1,1 @@
+"""Tries a policy without a sidecar: warnings, explanations, test cases and replay."""

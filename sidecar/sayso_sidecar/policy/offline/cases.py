@@ -1,0 +1,194 @@
+"""A policy's own tests: calls, alone or in timed sequences, with the verdicts they should get."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import PlainValidator, WithJsonSchema, model_validator
+
+from sayso_sidecar.jsontext import JsonObject
+from sayso_sidecar.policy.engine import Policy
+from sayso_sidecar.policy.model import Some, words
+from sayso_sidecar.policy.offline.ledger import Ledger
+from sayso_sidecar.policy.offline.terms import VERDICTS, deciders, listed, parse_time, reviewers
+from sayso_sidecar.policy.ruling import DEFAULT, REQUESTED, SCHEMA, Call, Effect, Phase, Ruling
+from sayso_sidecar.yamlfile import Document, Location, read_text
+from sayso_sidecar.yamlmodel import (
+    STRING,
+    Data,
+    Duration,
+    Many,
+    Model,
+    Name,
+    Text,
+    as_json,
+    as_text,
+    one_of,
+    suggest,
+    validate,
+)
+
+START = datetime(2026, 1, 5, 12, tzinfo=UTC)  # a Monday; fixed, so that results never drift
+_FATES = ("approved", "rejected", "no_effect")
+_CALL_FIELDS = {"tool", "args", "context", "agent", "on_behalf_of", "run_id", "result"}
+
+
+def _object(value: object) -> JsonObject:
+    data = as_json(value)
+    if not isinstance(data, dict):
+        raise ValueError("expected `key: value` pairs here, like {amount: 80}")
+    return data
+
+
+def _verdict(value: object) -> str:
+    return "hold" if as_text(value).lower() == "review" else one_of(*VERDICTS.values())(value)
+
+
+Object = Annotated[Any, PlainValidator(_object), WithJsonSchema({"type": "object"})]
+Verdict = Annotated[str, PlainValidator(_verdict), words(*VERDICTS.values())]
+Fate = Annotated[str, PlainValidator(one_of(*_FATES)), words(*_FATES)]
+Time = Annotated[datetime, PlainValidator(lambda value: parse_time(as_text(value))), STRING]
+
+
+class _Check(Model):
+    tool: Name | None = None
+    args: Object = None
+    context: Object = None
+    agent: Name = ""
+    on_behalf_of: Name = ""
+    run_id: Name = ""
+    result: Data = None
+    """Given a result, the rules with `phase: after` judge it."""
+    expect: Verdict | None = None
+    rules: Many[Name] | None = None
+    """Exactly the rules and limits that should decide."""
+    by: Many[Name] | None = None
+    """Exactly the groups that should be asked."""
+    shadow: Many[Name] | None = None
+    """Exactly the shadow rules and limits that should match."""
+
+
+class Step(_Check):
+    after: Duration = timedelta(0)
+    """The time since the step before."""
+    then: Fate | None = None
+    """What becomes of the call at once. Left out: an allowed one runs, and a held one waits."""
+
+
+class Case(_Check):
+    name: Text
+    time: Time = START
+    """When the case starts."""
+    steps: Some[Step] | None = None
+    """Calls in order, sharing running totals. Each takes the keys that it lacks from the case."""
+
+    def calls(self) -> list[Step]:
+        shared = {key: getattr(self, key) for key in self.model_fields_set & {*_Check.model_fields}}
+        return [
+            Step.model_construct(**shared | {key: getattr(s, key) for key in s.model_fields_set})
+            for s in self.steps or [Step()]
+        ]
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        for number, step in enumerate(self.calls(), 1):
+            for key in ("tool", "expect"):
+                if getattr(step, key) is None:
+                    where = f"from step {number}" if self.steps else "here"
+                    raise ValueError(f"`{key}` is missing {where}; add it")
+        if sum(step.after.days for step in self.steps or ()) > 365_000:
+            raise ValueError("these steps span more than 1,000 years; shorten them")
+        return self
+
+
+class CaseFile(Model):
+    """Tests of a Sayso policy."""
+
+    cases: Some[Case]
+
+
+@dataclass
+class Outcome:
+    name: str
+    line: int
+    failures: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Suite:
+    source: str
+    outcomes: list[Outcome] = field(default_factory=list)
+    covered: set[str] = field(default_factory=set)  # rules that matched and limits exceeded
+
+
+def run_cases(policy: Policy, path: Path) -> Suite:
+    """Raises `FileError`, having run nothing, if the file has errors."""
+    document = Document(read_text(path), str(path))
+    file = validate(document, CaseFile)
+    cases = file.cases if file else ()
+    _report_unknown_rules(policy, cases, document)
+    document.raise_problems()
+    suite = Suite(str(path))
+    for index, case in enumerate(cases):
+        line = document.place(("cases", index))[0] + 1
+        suite.outcomes.append(Outcome(case.name, line, list(_run(policy, case, suite.covered))))
+    return suite
+
+
+def uncovered(policy: Policy, suite: Suite) -> list[str]:
+    names = [each.name for each in (*policy.rules, *policy.limits)]
+    return [name for name in names if name not in suite.covered]
+
+
+def _report_unknown_rules(policy: Policy, cases: tuple[Case, ...], document: Document) -> None:
+    known = {DEFAULT, SCHEMA, REQUESTED, *(each.name for each in (*policy.rules, *policy.limits))}
+    checks: dict[Location, _Check] = {}
+    for index, case in enumerate(cases):
+        checks["cases", index] = case
+        checks |= {("cases", index, "steps", n): step for n, step in enumerate(case.steps or ())}
+    for at, check in checks.items():
+        for key, names in (("rules", check.rules), ("shadow", check.shadow)):
+            for index, name in enumerate(names or ()):
+                if name not in known:
+                    meant = suggest(name.lower(), known)
+                    fix = f"did you mean `{meant}`?" if meant else "correct or remove it"
+                    document.report((*at, key, index), f"the policy has no `{name}`; {fix}")
+
+
+def _run(policy: Policy, case: Case, covered: set[str]) -> Iterator[str]:
+    now = case.time
+    with closing(Ledger(policy)) as ledger:
+        for number, step in enumerate(case.calls(), 1):
+            now += step.after
+            given = {key: getattr(step, key) for key in step.model_fields_set & _CALL_FIELDS}
+            call = Call(**given, phase=Phase.AFTER if "result" in given else Phase.BEFORE)
+            ruling = ledger.judge(call, now)
+            ledger.count(ruling, now, _given_back(step, ruling, now))
+            covered.update(match.name for match in ruling.matches)
+            if failure := _compare(step, ruling):
+                yield f"step {number}: {failure}" if case.steps else failure
+
+
+def _given_back(step: Step, ruling: Ruling, now: datetime) -> datetime | None:
+    if step.then is None and ruling.effect is Effect.REVIEW:
+        return now + min(m.review.expires for m in ruling.matches if m.review and not m.shadow)
+    return now if step.then in ("rejected", "no_effect") else None
+
+
+def _compare(step: Step, ruling: Ruling) -> str | None:
+    verdict = VERDICTS[ruling.effect]
+    if verdict != step.expect:
+        decided = listed(deciders(ruling))
+        return f"expected {step.expect}, got {verdict} from {decided}: {ruling.reason}"
+    shadows = [match.name for match in ruling.matches if match.shadow]
+    for key, expected, actual in (
+        ("rules", step.rules, deciders(ruling)),
+        ("by", step.by, reviewers(ruling)),
+        ("shadow", step.shadow, shadows),
+    ):
+        if expected is not None and set(expected) != set(actual):
+            return f"expected `{key}` to be {listed(expected)}, got {listed(actual)}"
+    return None

@@ -1,0 +1,42 @@
+"""Words and formats that the offline tools share."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from sayso_sidecar.policy.ruling import Effect, Ruling
+
+VERDICTS = {Effect.ALLOW: "allow", Effect.REVIEW: "hold", Effect.DENY: "deny"}
+ANY_REVIEWER = "(any reviewer)"
+
+
+def deciders(ruling: Ruling) -> tuple[str, ...]:
+    """The rules and limits whose effect is the verdict."""
+    return tuple(m.name for m in ruling.matches if m.effect is ruling.effect and not m.shadow)
+
+
+def reviewers(ruling: Ruling) -> tuple[str, ...]:
+    """Every group that a held call is put before."""
+    if ruling.effect is not Effect.REVIEW:
+        return ()
+    reviews = [match.review for match in ruling.matches if match.review and not match.shadow]
+    return tuple(dict.fromkeys(group for each in reviews for group in each.by or [ANY_REVIEWER]))
+
+
+def parse_time(text: str) -> datetime:
+    try:
+        time = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        raise ValueError("cannot read this time; write it like 2026-03-01T09:30:00Z") from None
+    if time.tzinfo is None:
+        raise ValueError("this time has no zone; write it like 2026-03-01T09:30:00Z, or +01:00")
+    if not 1970 <= time.year < 3000:
+        raise ValueError("this time is out of range; give a year from 1970 to 2999")
+    return time
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(names) or "none"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
