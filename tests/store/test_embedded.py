@@ -198,6 +198,7 @@ def test_root_opens_a_shut_folder_to_postgres_alone_and_says_so_once(used_dir, c
 
 
 @as_root
+@pytest.mark.external  # needs a second account, and a copy of Postgres
 def test_a_plain_user_comes_back_after_a_kill_too(open_dir):
     user = pwd.getpwnam("nobody").pw_uid
     installed = embedded._find_programs().parent  # perhaps in root's home, so it is copied

@@ -1,4 +1,4 @@
-import tracemalloc
+import pickle
 
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -98,9 +98,6 @@ def test_values_that_protobuf_cannot_hold_become_text():
 
 def test_values_that_never_recur_do_not_pile_up():
     encoder = Encoder(RESOURCE, "sayso", "1.2")
-    tracemalloc.start()
     for number in range(10_000):
         encoder.span(span_with(("id", f"{number:0200}"), ("long", f"{number:05000}")))
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < 4_000_000
+    assert len(pickle.dumps(encoder)) < 2_000_000
