@@ -145,7 +145,6 @@ def test_with_identities_there_is_no_local_admin(sidecar):
     assert not (sidecar.data_dir / "admin.token").exists()
 
 
-@pytest.mark.xfail(strict=True, reason="a token is checked only when an RPC begins")
 def test_a_removed_identity_loses_even_the_calls_that_it_has_open(sidecar):
     file = sidecar.identities_file
 
