@@ -155,6 +155,10 @@ class Document:
         elif "\t" in self._line(mark.line)[: mark.column + 1]:
             self.report_at((mark.line, mark.column), "YAML does not allow a tab here; use spaces")
             return
+        elif self._line(mark.line).startswith("```"):
+            fix = "remove the ``` lines that came with it from Markdown"
+        elif "\xa0" in "".join(self._lines[max(0, mark.line - 1) : mark.line + 1]):
+            fix = "replace the no-break space on this line or the one above with a plain space"
         elif "escape" in fault.problem:
             fix = "use single quotes around text that has a backslash"
         elif "alias" in context or "mapping values" in fault.problem:

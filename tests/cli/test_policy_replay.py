@@ -87,6 +87,7 @@ def test_what_cannot_be_replayed_is_listed(replay):
     for number, (skip, why) in enumerate(zip(report["skips"], bad.values(), strict=True), 1):
         assert skip["where"] == f"line {number}" and why in skip["why"]
     assert "No call could be replayed" in replay("", calls=["{}"], code=1)
+    assert "is empty" in replay("", calls=[], code=1)
 
 
 def test_memory_does_not_grow_with_the_calls_or_their_keys():

@@ -9,7 +9,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from sayso_sidecar.jsontext import Json, JsonObject
+from sayso_sidecar.jsontext import Json, JsonObject, path_text
 from sayso_sidecar.policy.paths import Path, show
 from sayso_sidecar.text import shorten
 from sayso_sidecar.yamlmodel import suggest
@@ -67,7 +67,8 @@ def _describe(error: ValidationError, hides: Callable[[Path], bool]) -> str:
 
 def _public(path: Path, hides: Callable[[Path], bool]) -> str:
     """The keys inside a redacted value are part of it, so such a path stops at its argument."""
-    return shorten(str(Path(path.steps[:2]) if hides(path) else path), 160)
+    steps = path.steps[1:2] if hides(path) else path.steps[1:]
+    return shorten(path_text("args", tuple(step for step in steps if step is not ...)), 160)
 
 
 def _check_keywords(schema: JsonObject, known: set[str]) -> None:

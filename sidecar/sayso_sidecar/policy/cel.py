@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from functools import cache
 
-from cel_expr_python import cel  # type: ignore[import-untyped]
-from cel_expr_python.ext import ext_strings  # type: ignore[import-untyped]
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_strings
 
 from sayso_sidecar.jsontext import Json, JsonObject
 from sayso_sidecar.policy.conditions import Scene
@@ -69,6 +69,7 @@ class Expression:
         for pattern in _PATTERN.findall(text):
             if _environment().compile(f"''.matches({pattern})").eval().type() == cel.Type.ERROR:
                 raise ValueError(f"{pattern} is not a regular expression that RE2 accepts")
+        self._shown = shorten(visible(str(self)), 160)
         self.paths = tuple(dict.fromkeys(_paths(text)))
 
     def __str__(self) -> str:
@@ -81,22 +82,23 @@ class Expression:
             return None
 
     def describe(self, scene: Scene) -> str:
-        source = shorten(visible(str(self)), 160)
         try:
-            outcome = f"`{source}` is {str(self._evaluate(scene)).lower()}"
+            outcome = f"`{self._shown}` is {str(self._evaluate(scene)).lower()}"
         except Unreadable as fault:
-            outcome = f"`{source}` is unknown, as {fault}"
+            outcome = f"`{self._shown}` is unknown, as {fault}"
         readings = ", ".join(_reading(path, scene) for path in self.paths)
         return f"{outcome}: {readings}" if readings else outcome
 
     def _evaluate(self, scene: Scene) -> bool:
+        if self in scene.known:
+            return scene.known[self]
         data = self._data(scene.view) | {"now": scene.now}
         try:
             answer = self._program.eval(data=data)
         except RuntimeError:
             raise Unreadable("it takes too many steps") from None
         if answer.type() == cel.Type.BOOL:
-            return bool(answer.value())
+            return scene.known.setdefault(self, bool(answer.value()))
         if answer.type() != cel.Type.ERROR:
             raise Unreadable("it gives neither true nor false")
         # The runtime's own words can quote a value, which may be a redacted one.

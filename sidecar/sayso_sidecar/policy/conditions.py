@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 from typing import Protocol
@@ -25,6 +25,7 @@ class Scene:
     view: JsonObject  # by root, with `decode` applied
     now: datetime
     hides: Callable[[Path], bool]
+    known: dict[object, bool] = field(default_factory=dict)  # spares a reason a second evaluation
 
 
 class Condition(Protocol):

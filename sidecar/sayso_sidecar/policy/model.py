@@ -56,6 +56,8 @@ def _glob(value: object) -> str:
 
 def _group(value: object) -> str:
     group = as_name(value)
+    if visible(group) != group:
+        raise ValueError("this name holds a hidden character; type it again")
     if group.startswith("$") and group != REQUESTER:
         raise ValueError(f"the only name that starts with $ is {REQUESTER}")
     return group

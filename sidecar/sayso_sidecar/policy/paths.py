@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import reduce
+from functools import lru_cache, reduce
 from types import EllipsisType
 from typing import TypeAlias
 
@@ -57,9 +57,7 @@ class Path:
         return cls(tuple(steps))
 
     def __str__(self) -> str:
-        return "".join(
-            "[*]" if step is ... else jsontext.path_text("", (step,)) for step in self.steps
-        ).removeprefix(".")
+        return _written(self.steps)
 
     @property
     def root(self) -> str:
@@ -128,6 +126,12 @@ class Path:
 
     def _upto(self, depth: int) -> "Path":
         return Path(self.steps[:depth])
+
+
+@lru_cache(4096)
+def _written(steps: tuple[Step, ...]) -> str:
+    parts = ("[*]" if step is ... else jsontext.path_text("", (step,)) for step in steps)
+    return "".join(parts).removeprefix(".")
 
 
 def _bracketed(text: str) -> Step:

@@ -40,12 +40,14 @@ def read_calls(path: Path, progress: Callable[[int], object]) -> Iterator[Record
                     yield Skip(f"line {number}", str(fault))
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save the file as UTF-8.") from None
+    if not read:
+        raise UserError(f"{path} is empty. Give a file with one call a line.")
 
 
 def _record(line: str, where: str) -> Record:
-    fields = jsontext.parse(line, "the line", _MAX_LINE)
-    if not isinstance(fields, dict):
-        raise ValueError("the line is not an object; write one call a line, with no [ ] around")
+    if line.lstrip().startswith("["):
+        raise ValueError("this is a JSON array; write one call a line, as `jq -c '.[]'` does")
+    fields = jsontext.parse_object(line, "the line", _MAX_LINE)
     for key in fields.keys() - _KEYS:
         if (meant := _meant(key[:40])) and meant not in fields:
             raise ValueError(f"`{visible(key[:40])}` is not read; did you mean `{meant}`?")

@@ -85,7 +85,7 @@ def _limit_finding(limit: Limit, scene: Scene, ruling: Ruling) -> Finding:
 
 
 def _review_text(review: Review) -> str:
-    text = f"{review.approvals} of {' or '.join(review.by) or 'any reviewers'}"
+    text = f"{review.approvals} of {' or '.join(review.by) or 'any group'}"
     text += f", within {duration_text(review.expires)}"
     if review.escalate_after:
         text += f"; also {' or '.join(review.escalate_to)}"

@@ -1,0 +1,78 @@
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from sayso_sidecar.policy import compile_policy
+from sayso_sidecar.policy.model import LimitSpec, PolicySpec, ReviewSpec, RuleSpec, ToolSpec
+from sayso_sidecar.policy.offline.cases import Case, Step
+from sayso_sidecar.policy.offline.lint import logic_warnings
+from tests.support.docs import ROOT, blocks
+from tests.support.policies import policy, sayso
+
+
+@pytest.fixture
+def follow(capsys, tmp_path, monkeypatch):
+    """Runs a page's commands in an empty folder, and returns what they printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(page):
+        printed = ""
+        for line in "".join(blocks(page, "sh")).splitlines():
+            if line.startswith("sayso "):
+                code, output = sayso(capsys, *shlex.split(line)[1:])
+                assert code == 0, output
+                printed += output
+            else:
+                subprocess.run(line, shell=True, check=True)
+        return printed
+
+    return run
+
+
+@pytest.mark.parametrize("page", ["policy", "policy-conditions", "limits"])
+def test_the_policies_in_the_docs_are_sound(page):
+    [text] = blocks(f"docs/{page}.md", "yaml")
+    assert list(logic_warnings(compile_policy(text))) == []
+
+
+def test_the_tool_facts_in_the_docs_load():
+    [text] = blocks("docs/policy-tools.md", "yaml")
+    assert compile_policy(text).facts("process_refund").editable == ("args.amount", "input.note")
+
+
+def test_the_cel_examples_compile():
+    section = (ROOT / "docs/policy-conditions.md").read_text().partition("## CEL")[2]
+    examples = re.findall(r"\| `(.*)` \|$", section, re.MULTILINE)
+    assert len(examples) == 5
+    for when in examples:
+        policy(f"rules:\n  name: r\n  tools: t\n  effect: deny\n  when: {when}")
+
+
+def test_the_steps_for_a_change_print_what_the_docs_show(follow):
+    printed = follow("docs/policy-changes.md")
+    for shown in blocks("docs/policy-changes.md", "text"):
+        assert shown in printed
+
+
+def test_the_cases_in_the_docs_pass(follow):
+    Path("policy.yaml").write_text(blocks("docs/limits.md", "yaml")[0])
+    Path("policy.test.yaml").write_text(blocks("docs/policy-tests.md", "yaml")[0])
+    assert "3 passed, 0 failed" in follow("docs/policy-tests.md")
+
+
+@pytest.mark.parametrize(
+    ("page", "models"),
+    [
+        ("policy", [PolicySpec, RuleSpec, ReviewSpec]),
+        ("policy-tools", [ToolSpec]),
+        ("limits", [LimitSpec]),
+        ("policy-tests", [Case, Step]),
+    ],
+)
+def test_every_key_is_in_the_reference(page, models):
+    text = (ROOT / "docs" / f"{page}.md").read_text()
+    keys = [field.alias or name for model in models for name, field in model.model_fields.items()]
+    assert [key for key in keys if f"`{key}`" not in text] == []
