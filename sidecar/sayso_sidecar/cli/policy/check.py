@@ -26,7 +26,7 @@ def check(
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 4 on a warning.")] = False,
 ) -> None:
-    """List a policy's errors, and warn of what is legal but probably wrong."""
+    """List a policy's errors, and warn of likely mistakes."""
     from sayso_sidecar.policy import read_policy
     from sayso_sidecar.policy.offline import lint, toolset
     from sayso_sidecar.policy.offline.terms import counted
