@@ -27,7 +27,7 @@ class Edit:
 
 
 def is_repeat(action: Action, vote: Vote) -> bool:
-    return any(
+    return not _counts_for_more(action, vote) and any(
         quorum.same_person(earlier.reviewer, vote.reviewer)
         and earlier.approves == vote.approves
         and (
@@ -35,6 +35,18 @@ def is_repeat(action: Action, vote: Vote) -> bool:
             or (earlier.revision == vote.seen_revision and not vote.replacements)
         )
         for earlier in action.votes
+    )
+
+
+def _counts_for_more(action: Action, vote: Vote) -> bool:
+    """A person's second approval can meet a rule that the first could not, as after escalation."""
+    if action.state is not State.PENDING or vote.seen_revision != action.revision:
+        return False
+    votes = action.current_votes
+    return any(
+        quorum.approvers(action, requirement, [*votes, vote])
+        != quorum.approvers(action, requirement, votes)
+        for requirement in action.requirements
     )
 
 
