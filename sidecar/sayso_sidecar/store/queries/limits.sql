@@ -1,19 +1,25 @@
 -- name: read_totals
--- For each share in $3: its total without action $2, and the overdue actions that still swell it.
+-- For each share in $3: its total without action $2, and the overdue actions that still hold a
+-- share in it. Those that will give theirs back are left out of the total.
 SELECT t.limit_name,
     trim_scale(sayso.total_since(t, start) - coalesce((
         SELECT amount FROM sayso.limit_shares
         WHERE (action_id, total_id) = ($2, t.id) AND granted_at > start
-    ), 0)),
-    ARRAY(
-        SELECT a.id::text FROM sayso.actions AS a
-        WHERE a.state IN ('pending', 'approved') AND a.deadline <= now()
-            AND (SELECT true FROM sayso.limit_shares WHERE (action_id, total_id) = (a.id, t.id))
-    )
+    ), 0) - overdue.amount),
+    overdue.ids
 FROM jsonb_array_elements($3) AS share
 CROSS JOIN sayso.window_start(share, now()) AS start
 JOIN sayso.limit_totals AS t
-    ON (t.policy_name, t.limit_name, t.key) = ($1, share->>'limit', share->>'key');
+    ON (t.policy_name, t.limit_name, t.key) = ($1, share->>'limit', share->>'key')
+CROSS JOIN LATERAL (
+    SELECT coalesce(array_agg(id::text), '{}') AS ids,
+        coalesce(sum(amount) FILTER (WHERE claims = '[]' AND id IS DISTINCT FROM $2), 0) AS amount
+    FROM (
+        SELECT a.id, a.claims,
+            (SELECT amount FROM sayso.limit_shares WHERE (action_id, total_id) = (a.id, t.id))
+        FROM sayso.actions AS a WHERE a.state IN ('pending', 'approved') AND a.deadline <= now()
+    ) AS late WHERE amount IS NOT NULL
+) AS overdue;
 
 -- name: counted_calls
 -- The newest other calls that were in share $3's total at time $4.

@@ -21,7 +21,8 @@ END $$;
 
 -- Locks every total that an action has or wants a share in, and returns the wanted shares with
 -- the true `others`. Returns NULL if one is on the other side of its limit than the gate assumed.
--- A share that the action already has is not counted again.
+-- A share that the action already has is not counted again, unless it has left its window: a retry
+-- brings it back, and its grant is then judged by the total that it has rejoined.
 CREATE FUNCTION sayso.count_shares(owner uuid, scope text, held jsonb, wanted jsonb) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -31,6 +32,7 @@ DECLARE
     start timestamptz;
     others numeric;
     room numeric;
+    moves boolean;
     counted jsonb := '[]';
 BEGIN
     -- Everyone locks in this order, so calls that touch several totals cannot deadlock.
@@ -44,8 +46,9 @@ BEGIN
         WHERE (policy_name, limit_name, key) = (scope, share->>'limit', share->>'key');
         SELECT * INTO own FROM sayso.limit_shares WHERE (action_id, total_id) = (owner, counter.id);
 
-        IF own.amount IS DISTINCT FROM (share->>'amount')::numeric THEN
-            start := sayso.window_start(share, clock_timestamp());
+        start := sayso.window_start(share, clock_timestamp());
+        moves := own.amount IS DISTINCT FROM (share->>'amount')::numeric;
+        IF moves OR own.granted_at <= start THEN
             others := sayso.total_since(counter, start);
             IF start <> counter.horizon THEN
                 UPDATE sayso.limit_totals SET total = others, horizon = start WHERE id = counter.id;
@@ -54,7 +57,7 @@ BEGIN
                 others := others - own.amount;
             END IF;
             room := (share->>'above')::numeric - (share->>'amount')::numeric;
-            IF (others > room) <> ((share->>'others')::numeric > room) THEN
+            IF moves AND (others > room) <> ((share->>'others')::numeric > room) THEN
                 RETURN NULL;
             END IF;
             share := share || jsonb_build_object('others', trim_scale(others)::text);
@@ -65,20 +68,17 @@ BEGIN
 END $$;
 
 -- Replaces an action's shares, under the locks that count_shares took.
-CREATE FUNCTION sayso.place_shares(owner uuid, scope text, wanted jsonb, granted timestamptz)
+CREATE FUNCTION sayso.place_shares(owner uuid, scope text, wanted jsonb, since timestamptz)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     own sayso.limit_shares;
     share jsonb;
     counter_id bigint;
-    since timestamptz := 'infinity';
 BEGIN
     FOR own IN DELETE FROM sayso.limit_shares WHERE action_id = owner RETURNING * LOOP
         UPDATE sayso.limit_totals SET total = total - own.amount
         WHERE id = own.total_id AND own.granted_at > horizon;
-        since := own.granted_at;
     END LOOP;
-    since := coalesce(granted, since);
 
     FOR share IN SELECT jsonb_array_elements(wanted) LOOP
         UPDATE sayso.limit_totals

@@ -183,7 +183,8 @@ BEGIN
     END IF;
     IF counts THEN
         PERFORM sayso.place_shares(
-            new.id, new.policy_name, new.shares, CASE WHEN new.state = 'running' THEN result.at END);
+            new.id, new.policy_name, new.shares,
+            CASE WHEN new.state = 'pending' THEN 'infinity' ELSE result.at END);
     END IF;
     PERFORM FROM sayso.tracked_tools WHERE (policy_name, tool) = (new.policy_name, folded_tool);
     IF NOT FOUND THEN
@@ -204,13 +205,19 @@ CREATE FUNCTION sayso.change_action(
 DECLARE
     new sayso.actions := json_populate_record(NULL::sayso.actions, changed);
     old record;
+    waits boolean := new.state IN ('pending', 'approved');
     result sayso.write_result;
 BEGIN
-    SELECT version, deadline, shares, edited_fingerprint INTO old FROM sayso.actions
-    WHERE id = new.id FOR NO KEY UPDATE;
+    SELECT version, deadline, shares, edited_fingerprint, claims <> '[]' AS was_granted,
+        state IN ('pending', 'approved') AS waited
+    INTO old FROM sayso.actions WHERE id = new.id FOR NO KEY UPDATE;
     IF old.version IS DISTINCT FROM new.version - 1 THEN
         result.status := 'stale';
         RETURN result;
+    END IF;
+    -- A retry waits again, so its shares count whatever their age, and for a window after the wait.
+    IF counted IS NULL AND old.was_granted AND old.waited <> waits THEN
+        counted := nullif(old.shares, '[]');
     END IF;
     IF counted IS NOT NULL THEN
         counted := sayso.count_shares(new.id, new.policy_name, old.shares, counted);
@@ -251,7 +258,7 @@ BEGIN
 
     IF counted IS NOT NULL THEN
         PERFORM sayso.place_shares(
-            new.id, new.policy_name, counted, CASE WHEN claim IS NOT NULL THEN result.at END);
+            new.id, new.policy_name, counted, CASE WHEN waits THEN 'infinity' ELSE result.at END);
     END IF;
     IF new.edited_fingerprint <> coalesce(old.edited_fingerprint, '') THEN
         INSERT INTO sayso.call_names
