@@ -1,0 +1,56 @@
+import { randomUUID } from "node:crypto";
+import type { Duration } from "@bufbuild/protobuf/wkt";
+import { describe, refuseUnknown } from "./errors.js";
+import { Outcome } from "./gen/sayso/v1/types_pb.js";
+import { encode } from "./json.js";
+import { Keeper } from "./keeper.js";
+import type { Settings } from "./settings.js";
+import { Transport } from "./transport.js";
+import { duration } from "./waiting.js";
+
+const MAX_RESULT = 1 << 20;
+
+/** How an action or a run ended: as failed if there is an `error`. */
+export interface Ending {
+  result?: unknown;
+  error?: unknown;
+}
+
+export function newClaim(): string {
+  return randomUUID();
+}
+
+/** What all of a gate's calls share. */
+export class Connection {
+  readonly settings: Settings;
+  readonly transport: Transport;
+  readonly keeper: Keeper;
+  readonly agent: string;
+  readonly lease: Duration;
+
+  constructor(settings: Settings) {
+    this.settings = settings;
+    this.transport = new Transport(settings);
+    this.keeper = new Keeper(settings);
+    this.agent = settings.agent;
+    this.lease = duration(settings.leaseMs);
+  }
+
+  /** Leaves out a result that the gate would refuse: the outcome matters more. */
+  outcomeOf(subject: string, { result, error, ...rest }: Ending) {
+    refuseUnknown(rest);
+    if (error !== undefined && error !== null) {
+      return { outcome: Outcome.FAILED, error: describe(error) };
+    }
+    try {
+      const resultJson = encode("result", result);
+      if (Buffer.byteLength(resultJson) > MAX_RESULT) throw new RangeError("It is over 1 MiB.");
+      return { outcome: Outcome.SUCCEEDED, resultJson };
+    } catch (why) {
+      this.settings.logger.warn(
+        `The result of ${subject} is not stored. ${(why as Error).message}`,
+      );
+      return { outcome: Outcome.SUCCEEDED };
+    }
+  }
+}

@@ -1,0 +1,13 @@
+export type { ActionState, Answer, Checkpoint, Verdict } from "./answer.js";
+export { Pending } from "./answer.js";
+export { Denied, Duplicate, Held, SaysoError, Unavailable } from "./errors.js";
+export { Gate } from "./gate.js";
+export type { Guarded, GuardOptions } from "./guard.js";
+export type { Json, JsonObject, Numeric } from "./json.js";
+export { Decimal } from "./json.js";
+export type { Action } from "./reviews.js";
+export type { Run, RunState } from "./runs.js";
+export type { ScopeOptions } from "./scope.js";
+export { currentAction, scope } from "./scope.js";
+export type { GateOptions } from "./settings.js";
+export { Worker } from "./worker.js";
