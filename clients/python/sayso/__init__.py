@@ -6,6 +6,9 @@ from sayso._gate import Gate
 from sayso._reviews import Action
 from sayso._runs import Run
 from sayso._scope import current_action, scope
+from sayso._steps import Review
+from sayso._worker import Worker
+from sayso._workflow import Workflow
 
 __all__ = [
     "Action",
@@ -16,9 +19,12 @@ __all__ = [
     "Gate",
     "Held",
     "Pending",
+    "Review",
     "Run",
     "SaysoError",
     "Unavailable",
+    "Worker",
+    "Workflow",
     "current_action",
     "scope",
 ]

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -11,7 +11,7 @@ from sayso._answer import STATES, Answer
 from sayso._channels import Rpc
 from sayso._errors import SaysoError, Unavailable, refusal
 from sayso._keeper import Keeper, log
-from sayso._transport import Transport, duration
+from sayso._transport import T, Transport, duration
 from sayso.v1 import gate_pb2, types_pb2
 
 CHECK = Rpc("GateService/CheckAction", gate_pb2.CheckActionResponse)
@@ -125,6 +125,11 @@ class Actions(Base):
         Raises Held, Denied or Duplicate for any other answer. An interruption that is no
         `Exception`, such as a cancellation, is not reported: the outcome is unknown.
         """
+        return await self._perform(grant, lambda: self._transport.invoke(function), no_effect)
+
+    async def _perform(
+        self, grant: Answer, work: Callable[[], Awaitable[T]], no_effect: Exceptions
+    ) -> T:
         if not grant.granted:
             raise refusal(grant)
         if not grant._use():
@@ -141,15 +146,12 @@ class Actions(Base):
             _tracing.continuing(grant.traceparent) if grant.traceparent else nullcontext(),
             _tracing.span(f"execute_tool {grant.tool}", attributes),
         ):
-            token = _scope.CURRENT.set(_scope.inside(grant))
             try:
-                with self.renewing(grant):
-                    result = await self._transport.invoke(function)
+                with _scope.entering(_scope.inside(grant)), self.renewing(grant):
+                    result = await work()
             except Exception as error:
                 await self.report(grant, error=error, no_effect=isinstance(error, no_effect))
                 raise
-            finally:
-                _scope.CURRENT.reset(token)
             await self.report(grant, result=result)
             return result
 

@@ -48,8 +48,11 @@ class _Open:
 
 
 class Channels:
-    def __init__(self, server: str, credentials: grpc.ChannelCredentials | None) -> None:
+    def __init__(
+        self, server: str, token: str, credentials: grpc.ChannelCredentials | None
+    ) -> None:
         self.server = server
+        self.headers = (("authorization", f"Bearer {token}"),) if token else ()
         self._target = server.removeprefix("https://").removeprefix("http://")
         if self._target != server:
             self._target = self._target.rstrip("/")

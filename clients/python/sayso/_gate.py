@@ -4,9 +4,10 @@ import functools
 import inspect
 import math
 import os
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Generator, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Generator, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Concatenate, Literal, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
+from weakref import WeakSet
 
 import grpc
 
@@ -68,18 +69,15 @@ class Gate:
         token = (os.environ.get("SAYSO_TOKEN", "") if token is None else token).strip()
         if not (token.isascii() and token.isprintable()):
             raise ValueError("The token is malformed. Use one that `sayso identity add` printed.")
-        settings = Settings(
-            agent=os.environ.get("SAYSO_AGENT", "") if agent is None else agent,
-            headers=(("authorization", f"Bearer {token}"),) if token else (),
-            timeout=timeout,
-            lease=lease,
-        )
+        agent = os.environ.get("SAYSO_AGENT", "") if agent is None else agent
+        settings = Settings(agent=agent, timeout=timeout, lease=lease)
         server = server or os.environ.get("SAYSO_SERVER") or "127.0.0.1:7297"
-        self._channels = Channels(server.strip(), credentials)
-        blocking = Blocking(self._channels, settings)
+        channels = Channels(server.strip(), token, credentials)
+        blocking = Blocking(channels, settings)
         self._keeper = Keeper(blocking)
         self._calls = Calls(blocking, self._keeper)
-        self.aio = Calls(Asyncio(self._channels, settings), self._keeper)
+        self.aio = Calls(Asyncio(channels, settings), self._keeper)
+        _LIVE.add(self)
 
     @overload
     def guard(
@@ -174,7 +172,8 @@ class Gate:
         """
         tool, omitted = tool_of(function)
         supply = supply or {}
-        tool.signature.check_omitted(supply)
+        if reviewed := supply.keys() - tool.signature.omitted_among(supply).keys():
+            raise TypeError(f"Only omitted parameters can be supplied, not {min(reviewed)!r}.")
         work: Any = tool.resume(action_id, {**omitted, **supply}, wait)
         return work if tool.is_async else finish(work)  # type: ignore[no-any-return]
 
@@ -223,10 +222,32 @@ class Gate:
     def close(self) -> None:
         """Waits for undelivered reports, then disconnects. A later call connects again."""
         self._keeper.flush()
-        self._channels.close()
+        self._calls._transport.channels.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+_LIVE: WeakSet[Gate] = WeakSet()
+
+
+@contextmanager
+def redirected(server: str) -> Iterator[None]:
+    """Sends the calls of every existing gate to a test's sidecar, with no token."""
+    channels = Channels(server, "", None)
+    before = {
+        calls._transport: calls._transport.channels
+        for gate in _LIVE
+        for calls in (gate._calls, gate.aio)
+    }
+    for transport in before:
+        transport.channels = channels
+    try:
+        yield
+    finally:
+        for transport, own in before.items():
+            transport.channels = own
+        channels.close()

@@ -60,12 +60,20 @@ def scope(
         run_claim_id=run_claim_id or (outer.run_claim_id if same_run else ""),
         grant=outer.grant,
     )
+    try:
+        with entering(inner):
+            yield inner
+    finally:
+        outer.answers.extend(inner.answers)
+
+
+@contextmanager
+def entering(inner: Scope) -> Iterator[None]:
     token = CURRENT.set(inner)
     try:
-        yield inner
+        yield
     finally:
         CURRENT.reset(token)
-        outer.answers.extend(inner.answers)
 
 
 def inside(grant: Answer) -> Scope:

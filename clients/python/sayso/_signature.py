@@ -76,6 +76,9 @@ class Signature:
         takes_any = self._rest is not None and self._rest not in self._omit
         if not takes_any and (unknown := set(names) - set(self._reviewed)):
             raise self._misfit(f"it has no parameter {min(unknown)!r}")
+        self.check_supplied(omitted)
+
+    def check_supplied(self, omitted: Mapping[str, Any]) -> None:
         for name in self._omit - omitted.keys():
             parameter = self._signature.parameters[name]
             variadic = parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
@@ -83,9 +86,8 @@ class Signature:
                 fix = "a bound method" if name == self.receiver else f"supply={{{name!r}: ...}}"
                 raise self._misfit(f"{name} is not stored with the action. Pass {fix}")
 
-    def check_omitted(self, names: Collection[str]) -> None:
-        if reviewed := set(names) - self._omit:
-            raise TypeError(f"Only omitted parameters can be supplied, not {min(reviewed)!r}.")
+    def omitted_among(self, supply: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in supply.items() if name in self._omit}
 
     def bind(
         self, text: str, omitted: Mapping[str, Any], sent: Snapshot | None = None

@@ -35,7 +35,10 @@ def continuing(traceparent: str) -> Iterator[None]:
 
 
 @contextmanager
-def span(name: str, attributes: Mapping[str, str | int]) -> Iterator[trace.Span]:
+def span(
+    name: str, attributes: Mapping[str, str], *, fine: tuple[type[Exception], ...] = (Held, Denied)
+) -> Iterator[trace.Span]:
+    """Exceptions that are `fine` do not mark the span as an error."""
     started = _tracer.start_span(name, attributes=attributes)
     if not started.get_span_context().is_valid:  # With no SDK, stay under the caller's span.
         yield started
@@ -43,7 +46,7 @@ def span(name: str, attributes: Mapping[str, str | int]) -> Iterator[trace.Span]
     token = context.attach(trace.set_span_in_context(started))
     try:
         yield started
-    except (Held, Denied):
+    except fine:
         raise
     except Exception as error:
         # The type alone, since an error's text often quotes arguments.

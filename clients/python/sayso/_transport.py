@@ -33,7 +33,6 @@ LONGEST_POLL = 30.0
 @dataclass(frozen=True, slots=True)
 class Settings:
     agent: str
-    headers: tuple[tuple[str, str], ...]
     timeout: float
     lease: float
 
@@ -74,7 +73,7 @@ class Transport(ABC):
         """Sends the same request until it is answered or `wait` and the timeout have passed."""
         left = wait + (timeout or self.settings.timeout)
         deadline = time.monotonic() + left
-        headers = self.settings.headers + _tracing.headers()
+        headers = self.channels.headers + _tracing.headers()
         backoff = pauses()
         outage: SaysoError | None = None
         while True:
@@ -144,7 +143,7 @@ class Blocking(Transport):
         return self.channels.method(rpc)(request, **options)
 
     async def stream(self, rpc: Rpc[Response], request: Message) -> AsyncGenerator[Response, None]:
-        call = self.channels.method(rpc)(request, metadata=self.settings.headers)
+        call = self.channels.method(rpc)(request, metadata=self.channels.headers)
         try:
             for response in call:
                 yield response
@@ -171,7 +170,7 @@ class Asyncio(Transport):
 
     async def stream(self, rpc: Rpc[Response], request: Message) -> AsyncGenerator[Response, None]:
         method = self.channels.method(rpc, asyncio.get_running_loop())
-        call = method(request, metadata=self.settings.headers)
+        call = method(request, metadata=self.channels.headers)
         try:
             async for response in call:
                 yield response
