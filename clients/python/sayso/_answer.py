@@ -164,6 +164,11 @@ class Answer:
         return self._resumed.edited
 
     @property
+    def decisions(self) -> list[types_pb2.Vote]:
+        """The votes on the current revision, in an answer about a held action."""
+        return list(self._resumed.decisions)
+
+    @property
     def input(self) -> Any:
         """What the reviewer handed the run."""
         return value_of(self._resumed.input_json)

@@ -55,14 +55,12 @@ class Tool:
 
     async def resume(self, action_id: str, omitted: Mapping[str, Any], wait: float) -> Any:
         # A grant cannot be given back, so look before taking it.
-        stored = await self.calls._stored(action_id)
-        action = stored.action
+        action = await self.calls._stored(action_id)
         self._require_own(action.id, action.tool)
         after = action.phase == types_pb2.PHASE_AFTER
         if not after and action.state in _UNGRANTED:
             self.signature.check_names(_json.loads(action.arguments_json or "{}"), omitted)
-        first = stored.events[0] if stored.events else types_pb2.Event()
-        with _tracing.continuing(f"00-{first.trace_id}-{first.span_id}-01"):
+        with _tracing.continuing(action.traceparent):
             answer = await self.calls.claim(action.id, wait=wait)
             if after:
                 return self._released(answer)
@@ -103,7 +101,7 @@ class Tool:
         try:
             arguments = ran.arguments_json
             if not arguments:
-                action = (await self.calls._stored(ran.action_id)).action
+                action = await self.calls._stored(ran.action_id)
                 as_sent = sent is not None and not action.original_arguments_json
                 arguments = sent.text if sent and as_sent else action.arguments_json
             with _scope.scope(

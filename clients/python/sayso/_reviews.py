@@ -85,7 +85,7 @@ def state_numbers(names: Collection[str], known: Mapping[int, str]) -> list[Any]
 
 class Reviews(Base):
     async def get_action(self, action_id: str) -> Action:
-        return Action.of((await self._stored(action_id)).action)
+        return Action.of(await self._stored(action_id))
 
     async def list_actions(self, *, limit: int = 100, **where: Unpack[Filter]) -> list[Action]:
         """Newest first, or soonest deadline first if `states` is only "pending"."""
@@ -165,8 +165,9 @@ class Reviews(Base):
         )
         return Action.of((await self._transport.call(DECIDE, request)).action)
 
-    async def _stored(self, action_id: str) -> review_pb2.GetActionResponse:
-        return await self._transport.call(GET, review_pb2.GetActionRequest(action_id=action_id))
+    async def _stored(self, action_id: str) -> types_pb2.Action:
+        request = review_pb2.GetActionRequest(action_id=action_id)
+        return (await self._transport.call(GET, request)).action
 
     def _filter(self, where: Filter) -> review_pb2.ActionFilter:
         fields: dict[str, Any] = {"agent": self._agent, **where}

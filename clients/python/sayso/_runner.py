@@ -17,7 +17,7 @@ from sayso._steps import Position, State, Step, as_json, outcome_of
 from sayso._transport import Asyncio, pauses
 
 # Refusals that the same run would meet again, whoever continued it.
-_HOPELESS = ("TOO_LARGE", "INVALID_JSON", "INVALID_FIELD")
+_HOPELESS = ("TOO_LARGE", "INVALID_JSON", "INVALID_FIELD", "RESOURCE_EXHAUSTED")
 # Marks a step's outcome among the results that the gate stores.
 _OUTCOME = "sayso_step"
 
@@ -147,7 +147,7 @@ class Runner:
         at.state.update(approved)
         if not grant.action_id:  # The gate keeps no record of an untracked call.
             await self._mark_started(step)
-        elif grant.traceparent:
+        elif grant.decisions:
             with suppress(SaysoError):  # The grant is ours even if the run no longer is.
                 await self._save(f"running {step.name}")
         work = self._calls._perform(grant, lambda: self._invoke(step, approved), step.no_effect)
@@ -182,7 +182,7 @@ class Runner:
         if not isinstance(answer.result, dict):
             await self._fail(f"The reviewer's edit of {step.name}'s result is not an object.")
         at.updates = answer.result
-        if answer.traceparent or step.gate is None:  # Otherwise keep what the gate's reviewer said.
+        if answer.decisions or step.gate is None:  # Otherwise keep what the gate's reviewer said.
             at.updates.update(_review_of(step, answer))
 
     async def _ask_about_interruption(self, step: Step, advice: str) -> None:
@@ -270,7 +270,7 @@ class Runner:
 
 
 def _review_of(step: Step, answer: Answer) -> State:
-    votes = getattr(answer.proto, "decisions", ())
+    votes = answer.decisions
     if answer.verdict == "allow":
         outcome = "approved" if votes else "allowed"
     else:
