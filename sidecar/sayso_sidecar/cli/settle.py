@@ -49,6 +49,8 @@ def resolve(
     result_json = edits.json_option("--result", result)
     with connect(server, token, data_dir) as remote:
         action = remote.read(action_id).action
+        if not action.attempt:
+            raise UserError("This action was never handed out to run, so it is not in doubt.")
         # A finding about one attempt says nothing of the next, which may have paid.
         if action.state == ACTION_STATE_IN_DOUBT and action.attempt > attempt:
             raise UserError(

@@ -48,6 +48,7 @@ def _fit(line: Line, width: int, terminal: bool) -> list[str]:
     text = visible(line.text)
     if line.exact:
         return chop_cells(text, width) if terminal else [text]
+    hang = "    " if text.startswith("  ") else "  "
+    wrapped = textwrap.wrap(text, width, subsequent_indent=hang, break_on_hyphens=False)
     # textwrap counts characters, and a wide one takes two cells.
-    wrapped = textwrap.wrap(text, width, subsequent_indent="  ", break_on_hyphens=False)
     return [part for each in wrapped for part in chop_cells(each, width)]

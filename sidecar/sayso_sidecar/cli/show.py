@@ -59,7 +59,7 @@ def describe(found: GetActionResponse) -> list[Row]:
         ("Edited", _edits(action)),
         ("Caution", _cautions(action)),
         ("Editable", [", ".join(action.editable)]),
-        ("Rules", map(_rule, action.rules)),
+        ("Rules", (_rule(rule, action.reason) for rule in action.rules)),
         ("Limits", (line for limit in action.limits for line in _limit(limit))),
         ("Needs", map(_requirement, action.requirements)),
         ("Votes", (_vote(vote, action.revision) for vote in action.decisions)),
@@ -135,9 +135,9 @@ def _cautions(action: wire.Action) -> Iterator[Line]:
         yield Line("Holds right-to-left text, which a terminal may reorder.", "yellow")
 
 
-def _rule(rule: wire.RuleMatch) -> str:
+def _rule(rule: wire.RuleMatch, already_shown: str) -> str:
     notes = ", a value was unreadable" * rule.unknown + ", shadow only" * rule.shadow
-    reason = f". {rule.reason}" if rule.reason else ""
+    reason = "" if rule.reason in ("", already_shown) else f". {rule.reason}"
     return f"{rule.name}: {_EFFECTS.get(rule.effect, 'unknown effect')}{notes}{reason}"
 
 
