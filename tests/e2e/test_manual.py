@@ -93,7 +93,7 @@ def test_the_whole_cycle_with_grpcurl(folder):
     assert "sayso.v1.GateService\n" in printed
     assert re.findall(r'"verdict": "VERDICT_(\w+)"', printed) == ["HOLD", "ALLOW", "DUPLICATE"]
     assert '"data": "c3RlcCAz"' in printed
-    assert '"resultJson": "\\"paid\\""' in printed
+    assert '"result_json": "\\"paid\\""' in printed
 
 
 def test_the_pages_name_every_command_rpc_and_error():

@@ -17,7 +17,6 @@ from sayso_sidecar.errors import UserError
 
 _CONVERSATION = json.dumps([{"role": "user", "content": "Order A-1001 came broken. Refund it."}])
 _RACERS = 3
-_READ = "sayso.v1.ReviewService/GetAction"
 
 
 class Story:
@@ -99,11 +98,8 @@ class Story:
     def _show_trace(self, action_id: str) -> None:
         spans = self._whole_trace(action_id, resumes=_RACERS)
         _check(not any(span.failed for span in spans), "no span is an error")
-        self._step(
-            "One trace tells it all", ["As received over OTLP, less the calls that only read:"]
-        )
-        tree = draw([span for span in spans if span.name != _READ])
-        self._console.print(Padding(tree, (0, 0, 0, 3), expand=False))
+        self._step(f"One trace tells it all: {len(spans)} spans, as received over OTLP")
+        self._console.print(Padding(draw(spans), (0, 0, 0, 3), expand=False))
 
     def _whole_trace(self, action_id: str, resumes: int = 0) -> list[Span]:
         """Waits until one trace holds a span for each stored event, all under one root."""
