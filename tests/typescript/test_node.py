@@ -1,0 +1,102 @@
+"""What is particular to Node: its own tests, its connections and how a process ends."""
+
+import os
+import subprocess
+
+import grpc
+import pytest
+import trustme
+
+from sayso.v1.types_pb2 import ACTION_STATE_RUNNING, ACTION_STATE_SUCCEEDED
+from tests.support.expect import wait_until
+from tests.typescript import node
+from tests.typescript.clients import POLICY
+from tests.typescript.relay import Relay
+
+pytestmark = pytest.mark.external
+
+
+@pytest.fixture(scope="module")
+def sidecar(start_shared_sidecar):
+    node.build()
+    return start_shared_sidecar(POLICY)
+
+
+def script(options, tool="() => sayso.currentAction().actionId"):
+    """Makes one allowed refund, and prints its action's id or its error's name."""
+    text = f"""
+        const sayso = require("sayso-client");
+        const gate = new sayso.Gate({options});
+        gate.guard({{ name: "refund", onHold: "throw" }}, {tool})({{ amount: 1 }})
+          .then(console.log, (error) => console.log(error.name));
+    """
+    return ["node", "--eval", text]
+
+
+def reach(sidecar, server):
+    return {"SAYSO_SERVER": server, "SAYSO_TOKEN": sidecar.token("agent")}
+
+
+def test_guard(sidecar):
+    env = reach(sidecar, sidecar.address) | {"REVIEWER_TOKEN": sidecar.token("sam")}
+    node.run("node", "test/guard.test.mjs", env=env)
+
+
+def test_a_unix_socket(sidecar, start_sidecar, open_dir):
+    local = start_sidecar(POLICY, listen=f"unix:{open_dir}/gate.sock")
+    action_id = node.run(*script("{}"), env=reach(local, local.address)).stdout.strip()
+    assert local.admin.get(action_id).state == ACTION_STATE_SUCCEEDED
+
+
+def test_tls_with_a_private_ca_and_a_client_certificate(sidecar):
+    ca = trustme.CA()
+    server, client = ca.issue_cert("localhost"), ca.issue_cert("agent.example")
+    pair = (server.private_key_pem.bytes(), server.cert_chain_pems[0].bytes())
+    credentials = grpc.ssl_server_credentials([pair], ca.cert_pem.bytes(), require_client_auth=True)
+    identity = "cert: process.env.PEM, key: process.env.PEM"
+    with Relay(sidecar, credentials=credentials) as relay:
+        env = reach(sidecar, f"https://localhost:{relay.port}")
+        env["CA"] = ca.cert_pem.bytes().decode()
+        env["PEM"] = client.private_key_and_cert_chain_pem.bytes().decode()
+        distrusting = node.run(*script(f"{{ timeoutMs: 1000, tls: {{ {identity} }} }}"), env=env)
+        assert (distrusting.stdout.strip(), relay.methods) == ("Unavailable", [])
+        trusting = node.run(*script(f"{{ tls: {{ ca: process.env.CA, {identity} }} }}"), env=env)
+    assert sidecar.admin.get(trusting.stdout.strip()).state == ACTION_STATE_SUCCEEDED
+
+
+def test_a_proxy_setting_is_ignored_without_tls(sidecar):
+    with Relay(sidecar) as proxy:
+        env = reach(sidecar, sidecar.address)
+        env |= {"grpc_proxy": f"http://{proxy.address}", "no_grpc_proxy": "none"}
+        action_id = node.run(*script("{}"), env=env).stdout.strip()
+    assert sidecar.admin.get(action_id).state == ACTION_STATE_SUCCEEDED
+
+
+def test_renewing_a_lease_does_not_keep_the_process_alive(sidecar):
+    hangs = "() => new Promise(() => console.log(sayso.currentAction().actionId))"
+    action_id = node.run(*script("{}", hangs), env=reach(sidecar, sidecar.address)).stdout.strip()
+    assert sidecar.admin.get(action_id).state == ACTION_STATE_RUNNING
+
+
+def test_a_process_gives_up_on_its_report_and_says_so(sidecar):
+    with Relay(sidecar, block=["ReportOutcome"]) as relay:
+        done = node.run(*script("{ timeoutMs: 2000 }"), env=reach(sidecar, relay.address))
+    assert f"The outcome of action {done.stdout.strip()} never reached the gate" in done.stderr
+
+
+def test_a_process_that_is_ending_still_delivers_its_report(sidecar):
+    with (
+        Relay(sidecar, block=["ReportOutcome"]) as relay,
+        subprocess.Popen(
+            script("{ timeoutMs: 3000 }"),
+            cwd=node.PACKAGE,
+            env=os.environ | reach(sidecar, relay.address),
+            stdout=subprocess.PIPE,
+            text=True,
+        ) as process,
+    ):
+        action_id = process.stdout.readline().strip()
+        tries = len(relay.methods)
+        wait_until(lambda: len(relay.methods) > tries or process.poll() is not None)
+        relay.block.clear()
+    assert sidecar.admin.get(action_id).state == ACTION_STATE_SUCCEEDED
