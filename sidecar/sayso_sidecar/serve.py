@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import signal
-from contextlib import ExitStack, closing
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from sayso_sidecar.policy import Policy, read_policy
 from sayso_sidecar.rpc.address import Address
 from sayso_sidecar.rpc.server import serving
 from sayso_sidecar.telemetry import Tracer
+from sayso_sidecar.web.site import Site, origin
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,10 @@ class Settings:
     data_dir: Path | None
     identities: Path | None
     pool_size: int
+    http: str | None
+    public_url: str | None
+    trace_url: str | None
+    oidc: Path | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,6 +42,8 @@ class _Parts:
     policy: Policy
     policy_file: PolicyFile
     address: Address
+    public_url: str  # with no slash at its end; empty if there is none
+    site: Site | None
     authenticator: Authenticator
     tracer: Tracer
     database_url: str
@@ -62,7 +69,11 @@ def _prepare(settings: Settings, stack: ExitStack) -> _Parts:
             f"{address} can be reached from other machines, so callers need tokens. "
             "Add --identities FILE, or listen on 127.0.0.1 or unix:PATH."
         )
-    authenticator = settings.identities and Authenticator.from_file(settings.identities)
+    public_url = origin(settings.public_url)
+    site = Site.parse(settings.http, public_url, settings.trace_url, local=not settings.identities)
+    if settings.oidc and site and not public_url:
+        raise UserError("--oidc needs --public-url, to which the provider sends people back.")
+    authenticator = _read_identities(settings)
     address.require_free()
     tracer = stack.enter_context(closing(Tracer.from_environment()))
 
@@ -80,11 +91,34 @@ def _prepare(settings: Settings, stack: ExitStack) -> _Parts:
         policy=policy,
         policy_file=policy_file,
         address=address,
+        public_url=public_url,
+        site=site,
         authenticator=authenticator,
         tracer=tracer,
         database_url=database_url,
         data_dir=data_dir,
     )
+
+
+def _read_identities(settings: Settings) -> Authenticator | None:
+    if not settings.oidc:
+        return Authenticator.from_file(settings.identities) if settings.identities else None
+    if not settings.identities:
+        raise UserError("--oidc signs in people. Add --identities FILE for the agents' tokens.")
+    from sayso_sidecar.auth.oidc import OidcAuthenticator
+
+    return OidcAuthenticator.from_files(settings.identities, settings.oidc)
+
+
+def _provider_keys(
+    settings: Settings, authenticator: Authenticator
+) -> AbstractAsyncContextManager[None]:
+    if not settings.oidc:
+        return nullcontext()
+    from sayso_sidecar.auth.oidc import OidcAuthenticator
+
+    assert isinstance(authenticator, OidcAuthenticator)
+    return running(authenticator.provider.keep_keys_fresh())
 
 
 async def _serve(settings: Settings, parts: _Parts) -> None:
@@ -101,10 +135,15 @@ async def _serve(settings: Settings, parts: _Parts) -> None:
             parts.database_url, settings.pool_size, policy, parts.policy_file, parts.tracer
         ) as gate,
         running(every(1, reload_identities)),
+        _provider_keys(settings, parts.authenticator),
         serving(gate, parts.authenticator, parts.address) as address,
+        AsyncExitStack() as extras,
     ):
-        with ExitStack() as announcement:
-            if parts.data_dir:
-                announcement.enter_context(datadir.announce(parts.data_dir, str(address)))
-            log.info("Policy %s (%.12s), listening on %s", policy.name, policy.version, address)
-            await stop.wait()
+        if parts.site:
+            from sayso_sidecar.web.server import serving_inbox  # costs memory only when served
+
+            await extras.enter_async_context(serving_inbox(gate, parts.authenticator, parts.site))
+        if parts.data_dir:
+            extras.enter_context(datadir.announce(parts.data_dir, str(address)))
+        log.info("Policy %s (%.12s), listening on %s", policy.name, policy.version, address)
+        await stop.wait()

@@ -18,6 +18,29 @@ def serve(
     listen: Annotated[
         str, typer.Option(envvar="SAYSO_LISTEN", metavar="ADDR", help="HOST:PORT or unix:PATH.")
     ] = "127.0.0.1:7297",
+    http: Annotated[
+        str | None,
+        typer.Option(
+            envvar="SAYSO_HTTP",
+            metavar="ADDR",
+            help="Where to serve the web inbox, or `off`. The default is a free local port, "
+            "or off with --identities.",
+        ),
+    ] = None,
+    public_url: Annotated[
+        str | None,
+        typer.Option(
+            envvar="SAYSO_PUBLIC_URL", metavar="URL", help="The inbox's address as people see it."
+        ),
+    ] = None,
+    trace_url: Annotated[
+        str | None,
+        typer.Option(
+            envvar="SAYSO_TRACE_URL",
+            metavar="URL",
+            help="A trace's address in your viewer, with {trace_id} in it.",
+        ),
+    ] = None,
     database_url: Annotated[
         str | None,
         typer.Option(
@@ -33,6 +56,12 @@ def serve(
             envvar="SAYSO_IDENTITIES",
             metavar="FILE",
             help="Who may call. Without it, only this machine can, and agents need no token.",
+        ),
+    ] = None,
+    oidc: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="SAYSO_OIDC", metavar="FILE", help="An OpenID Connect provider for reviewers."
         ),
     ] = None,
     pool_size: Annotated[
@@ -54,5 +83,9 @@ def serve(
             data_dir=data_dir,
             identities=identities,
             pool_size=pool_size,
+            http=http,
+            public_url=public_url,
+            trace_url=trace_url,
+            oidc=oidc,
         )
     )

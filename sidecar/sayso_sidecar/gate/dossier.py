@@ -1,0 +1,158 @@
+"""All that a person needs to judge one action. Everything here is masked."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from decimal import Decimal
+
+from sayso_sidecar.errors import Refusal
+from sayso_sidecar.gate import fields, inbox, reading
+from sayso_sidecar.gate.caller import Caller
+from sayso_sidecar.gate.core import Gate
+from sayso_sidecar.gate.reading import Shown
+from sayso_sidecar.jsontext import Json, parse
+from sayso_sidecar.lifecycle import decisions, quorum
+from sayso_sidecar.lifecycle.action import Action, Vote
+from sayso_sidecar.lifecycle.states import State
+from sayso_sidecar.policy import Policy
+from sayso_sidecar.policy.conditions import Threshold
+from sayso_sidecar.policy.paths import Unreadable
+from sayso_sidecar.policy.ruling import Call
+from sayso_sidecar.store.inbox import LoggedCall, earlier_calls
+
+MOST_EARLIER_CALLS = 20
+_MASKED_BYTES = 64 * fields.MIB  # masks can take a payload past its own limit
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """A value of the call, against a rule's threshold."""
+
+    path: str
+    value: Decimal
+    comparison: str
+    bound: Decimal
+
+
+@dataclass(frozen=True, slots=True)
+class EarlierCall:
+    at: datetime
+    summary: str
+    state: str  # for an untracked call, "allowed" or "denied"
+    action_id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Dossier:
+    shown: Shown
+    call: Call
+    original: Call  # as the agent sent it
+    readings: dict[str, list[Reading]]  # by rule
+    earlier: list[EarlierCall]  # oldest first
+    has_more_earlier: bool
+    obstacle: str  # why this caller cannot decide a pending action
+    has_voted: bool
+
+
+async def dossier(gate: Gate, caller: Caller, action_id: str) -> Dossier:
+    inbox.require_person(caller)
+    shown = await reading.get(gate, caller, action_id)
+    action = shown.action
+    for calls in shown.counted_calls.values():
+        listed = await inbox.rows(gate, [call.action_id for call in calls])
+        summaries = {row.action.id: row.action.summary for row in listed}
+        calls[:] = [call._replace(summary=summaries.get(call.action_id, "")) for call in calls]
+
+    call = shown_call(action)
+    original = replace(
+        call,
+        args=_object(action.original_arguments_json)
+        if action.original_arguments_json
+        else call.args,
+        result=_value(action.original_result_json) if action.original_result_json else call.result,
+    )
+    readings: dict[str, list[Reading]] = {}
+    for rule, found in _readings(await gate.policies.version(action.policy_version), call):
+        readings.setdefault(rule, []).append(found)
+    earlier = await _earlier(gate, action) if action.run_id else []
+    name = caller.principal.name
+    return Dossier(
+        shown,
+        call,
+        original,
+        readings,
+        earlier[-MOST_EARLIER_CALLS:],
+        len(earlier) > MOST_EARLIER_CALLS,
+        _obstacle(caller, shown) if action.state is State.PENDING else "",
+        any(quorum.same_person(vote.reviewer, name) for vote in action.current_votes),
+    )
+
+
+def shown_call(masked: Action) -> Call:
+    return Call(
+        masked.tool,
+        _object(masked.arguments_json),
+        _object(masked.context_json),
+        masked.agent,
+        masked.run_id,
+        masked.on_behalf_of,
+        masked.phase,
+        _value(masked.result_json),
+        input=_value(masked.input_json),
+    )
+
+
+def trial_vote(caller: Caller, revision: int, now: datetime) -> Vote:
+    who = caller.principal
+    return Vote(who.name, tuple(who.groups), "", True, "", revision, "", now)
+
+
+def _value(text: str) -> Json:
+    return parse(text, "The stored value", _MASKED_BYTES) if text else None
+
+
+def _object(text: str) -> dict[str, Json]:
+    value = _value(text)
+    return value if isinstance(value, dict) else {}
+
+
+def _obstacle(caller: Caller, shown: Shown) -> str:
+    try:
+        vote = trial_vote(caller, shown.action.revision, shown.now)
+        decisions.require_standing(shown.action, vote)
+    except Refusal as refusal:
+        return str(refusal)
+    return ""
+
+
+def _readings(policy: Policy, masked: Call) -> Iterator[tuple[str, Reading]]:
+    view = policy.facts(masked.tool).view(masked)
+    for rule in policy.rules:
+        for each in rule.conditions:
+            if isinstance(each, Threshold):
+                with suppress(Unreadable):  # as a masked value is; the rule's reason covers it
+                    value = each.quantity.read(view)
+                    yield rule.name, Reading(str(each.quantity), value, each.comparison, each.bound)
+
+
+async def _earlier(gate: Gate, action: Action) -> list[EarlierCall]:
+    ids, logged = await earlier_calls(gate.database, action, MOST_EARLIER_CALLS + 1)
+    calls = [
+        EarlierCall(each.created_at, each.summary, each.state, each.id)
+        for each, _ in await inbox.rows(gate, ids)
+    ]
+    for each in logged:
+        state = "allowed" if each.effect == "allow" else "denied"
+        calls.append(EarlierCall(each.at, await _summary(gate, action, each), state))
+    return sorted(calls, key=lambda call: call.at)
+
+
+async def _summary(gate: Gate, action: Action, logged: LoggedCall) -> str:
+    if not logged.payloads:
+        return f"{logged.tool}(…)"
+    arguments, context = map(_object, logged.payloads)
+    call = Call(logged.tool, arguments, context, action.agent, action.run_id, action.on_behalf_of)
+    today = gate.policies.current.facts(logged.tool)
+    facts = (await gate.policies.version(logged.policy_version)).facts(logged.tool)
+    return today.scrub(call, facts.summary(today.mask(call)))

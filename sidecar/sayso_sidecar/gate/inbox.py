@@ -1,0 +1,139 @@
+"""The inbox's lists: what waits for whom, what is past, and what is in doubt. All are masked."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from time import monotonic
+
+from sayso_sidecar.auth.principal import Role
+from sayso_sidecar.gate.caller import Caller
+from sayso_sidecar.gate.core import Gate
+from sayso_sidecar.gate.masking import Masks
+from sayso_sidecar.gate.waiting import POLL_SECONDS
+from sayso_sidecar.lifecycle.action import Action
+from sayso_sidecar.lifecycle.states import State
+from sayso_sidecar.store import inbox
+from sayso_sidecar.store.actions import Seen, read_action
+from sayso_sidecar.store.inbox import Sieve, Source
+from sayso_sidecar.store.search import Position
+
+__all__ = ["Changes", "Counts", "Page", "Sieve", "counts", "history", "in_doubt", "queue", "rows"]
+
+PAGE_SIZE = 25
+MOST_COUNTED = 99
+MOST_SEARCHED = 50_000  # for one page
+_SEARCH_BATCH = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    rows: list[Seen]
+    following: Position | None  # may be set on a short page, when a search stopped to rest
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    """Counting stops just past MOST_COUNTED, so that a long queue costs no more than a short."""
+
+    mine: int
+    in_doubt: int
+
+
+async def queue(
+    gate: Gate, caller: Caller, sieve: Sieve, after: Position | None, *, everyones: bool
+) -> Page:
+    """By deadline. Unless `everyones`, only what this caller can still vote on."""
+    return await _page(gate, caller, inbox.PENDING if everyones else _mine(caller), sieve, after)
+
+
+async def history(
+    gate: Gate, caller: Caller, sieve: Sieve, after: Position | None, *, unreviewed: bool
+) -> Page:
+    sieve = replace(sieve, states=sieve.states or frozenset(State) - {State.PENDING})
+    source = inbox.EVERYTHING if unreviewed else inbox.REVIEWED
+    return await _page(gate, caller, source, sieve, after)
+
+
+async def in_doubt(gate: Gate, caller: Caller, after: Position | None) -> Page:
+    caller.require("settle actions in doubt", Role.ADMIN)
+    return await _page(gate, caller, inbox.IN_DOUBT, Sieve(), after)
+
+
+async def counts(gate: Gate, caller: Caller) -> Counts:
+    async def count(source: Source) -> int:
+        return len(await source.read(gate.database, None, MOST_COUNTED + 1))
+
+    is_admin = caller.principal.role is Role.ADMIN
+    return Counts(await count(_mine(caller)), await count(inbox.IN_DOUBT) if is_admin else 0)
+
+
+async def rows(gate: Gate, ids: Sequence[str]) -> list[Seen]:
+    """For a list: their payloads may be missing."""
+    masked = []
+    for (action, now), heavy in await inbox.read_for_list(gate.database, ids):
+        own = await gate.policies.version(action.policy_version)
+        if heavy and any(p.facts(action.tool).redacts for p in (own, gate.policies.current)):
+            # A summary may quote a secret, and only the payloads say what that is.
+            if not (whole := await read_action(gate.database, action.id)):
+                continue
+            action = whole.action
+        masked.append(Seen((await Masks.of(gate, action)).action(), now))
+    return masked
+
+
+def require_person(caller: Caller) -> None:
+    caller.require("use the inbox", Role.REVIEWER, Role.ADMIN)
+
+
+def _mine(caller: Caller) -> Source:
+    return inbox.queue_for(caller.principal.name, caller.principal.groups)
+
+
+async def _page(
+    gate: Gate, caller: Caller, source: Source, sieve: Sieve, after: Position | None
+) -> Page:
+    require_person(caller)
+    found: list[Seen] = []
+    places: dict[str, Position] = {}
+    searched, batch = 0, PAGE_SIZE + 1
+    while searched < MOST_SEARCHED:
+        positions = await source.read(gate.database, after, batch)
+        places |= {position.id: position for position in positions}
+        ids = [position.id for position in positions]
+        if sieve != Sieve():
+            passed = await inbox.sift(gate.database, ids, sieve)
+            ids = [each for each in ids if each in passed]
+        for start in range(0, len(ids), PAGE_SIZE + 1):
+            # The words are looked for again behind the masks, or a hit would confirm a guess.
+            candidates = await rows(gate, ids[start : start + PAGE_SIZE + 1])
+            found += [row for row in candidates if _says(row.action, sieve.words)]
+            if len(found) > PAGE_SIZE:
+                return Page(found[:PAGE_SIZE], places[found[PAGE_SIZE - 1].action.id])
+        if len(positions) < batch:
+            return Page(found, None)
+        after, searched, batch = positions[-1], searched + batch, min(batch * 8, _SEARCH_BATCH)
+    return Page(found, after)
+
+
+def _says(action: Action, words: Sequence[str]) -> bool:
+    parts = action.summary, action.tool, action.agent, action.on_behalf_of, action.run_id, action.id
+    text = " ".join(parts).casefold()
+    return all(word.casefold() in text for word in words)
+
+
+class Changes:
+    """Tells open pages when to look again, for one query a second however many they are."""
+
+    def __init__(self, gate: Gate) -> None:
+        self._database = gate.database
+        self._turn = asyncio.Lock()
+        self._stamp = ""
+        self._good_until = 0.0
+
+    async def stamp(self) -> str:
+        """Read it before what it is to vouch for."""
+        if not self._turn.locked() and monotonic() >= self._good_until:
+            async with self._turn:
+                self._stamp = await inbox.stamp(self._database)
+                self._good_until = monotonic() + POLL_SECONDS
+        return self._stamp

@@ -1,0 +1,53 @@
+"""Tries a reviewer's edit without committing it, so that they can see what it would do."""
+
+from dataclasses import dataclass
+
+from sayso_sidecar.errors import Reason, Refusal
+from sayso_sidecar.gate import inbox
+from sayso_sidecar.gate.caller import Caller
+from sayso_sidecar.gate.core import Gate
+from sayso_sidecar.gate.dossier import shown_call, trial_vote
+from sayso_sidecar.gate.edits import Replacements, judge_edit
+from sayso_sidecar.gate.masking import Masks
+from sayso_sidecar.lifecycle import decisions, quorum
+from sayso_sidecar.lifecycle.action import Requirement
+from sayso_sidecar.policy.ruling import Call
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    before: Call  # masked
+    after: Call  # as the reviewer wrote it
+    still_needed: list[Requirement]  # after the editor's own vote
+
+
+async def preview(
+    gate: Gate, caller: Caller, action_id: str, revision: int, replacements: Replacements
+) -> Preview:
+    """Refuses whatever deciding would."""
+    inbox.require_person(caller)
+    action, now = seen = await gate.journal.read(caller, action_id)
+    vote = trial_vote(caller, revision, now)
+    decisions.require_standing(action, vote)
+
+    masks = await Masks.of(gate, action)
+    before = shown_call(masks.action())
+    after = replacements.applied_to(before)
+    # Compared with the masks on. A preview leaves no record, so it must not confirm a guess.
+    facts = (await gate.policies.version(action.policy_version)).facts(action.tool)
+    if forbidden := facts.forbidden_edits(before, after):
+        raise Refusal(
+            Reason.NOT_EDITABLE,
+            f"The policy does not let a reviewer change {', '.join(forbidden[:10])}. "
+            f"Editable: {', '.join(facts.editable) or 'nothing'}.",
+        )
+    edit = await judge_edit(gate, seen, replacements, recount=True)
+    try:
+        change = (
+            decisions.approve_edited(action, vote, edit)
+            if edit
+            else decisions.approve(action, vote)
+        )
+    except Refusal as refusal:
+        raise Refusal(refusal.reason, masks.scrub(str(refusal))) from None
+    return Preview(before, after, quorum.unmet(change.after, change.after.requirements, [vote]))

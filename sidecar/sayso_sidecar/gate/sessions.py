@@ -1,0 +1,100 @@
+"""Who is signed in to the inbox. Replicas share sessions through the database."""
+
+import secrets
+from datetime import timedelta
+from time import monotonic
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+from sayso_sidecar.auth import Authenticator
+from sayso_sidecar.auth.principal import LOCAL_ADMIN, Principal, Role
+from sayso_sidecar.auth.tokens import token_hash
+from sayso_sidecar.errors import Reason, Refusal
+from sayso_sidecar.store import sessions
+from sayso_sidecar.store.database import Database
+from sayso_sidecar.store.sessions import Session
+
+if TYPE_CHECKING:
+    from sayso_sidecar.auth.oidc import OidcAuthenticator, Person
+
+TOKEN_SESSION = timedelta(hours=12)
+_PEOPLE = (Role.REVIEWER, Role.ADMIN)
+_RECALL_SECONDS = 60
+_MOST_RECALLED = 4096
+
+
+class Opened(NamedTuple):
+    secret: str
+    length: timedelta
+
+
+class Sessions:
+    def __init__(self, database: Database, authenticator: Authenticator) -> None:
+        self._database = database
+        self._authenticator = authenticator
+        self._recent: dict[str, tuple[Session, float]] = {}
+        # Not isinstance: without a provider, its libraries are never imported.
+        has_provider = hasattr(authenticator, "provider")
+        self.oidc = cast("OidcAuthenticator", authenticator) if has_provider else None
+
+    async def open_by_token(self, token: str) -> Opened:
+        digest = token_hash(token.strip())
+        principal = self._authenticator._by_hash.get(digest)
+        if principal is None:
+            raise Refusal(
+                Reason.BAD_TOKEN, "This token is not known. Check that you copied it all."
+            )
+        if principal.role not in _PEOPLE:
+            raise Refusal(
+                Reason.WRONG_ROLE,
+                f"This token's role is {principal.role}. The inbox is for reviewers and admins.",
+            )
+        return await self._open(Session(principal.name, digest), TOKEN_SESSION)
+
+    async def open_for_local_admin(self) -> Opened:
+        (digest,) = (k for k, who in self._authenticator._by_hash.items() if who is LOCAL_ADMIN)
+        return await self._open(Session(LOCAL_ADMIN.name, digest), TOKEN_SESSION)
+
+    async def open_for(self, person: "Person") -> Opened:
+        assert self.oidc
+        self.oidc.admit(person)
+        settings = self.oidc.provider.settings
+        session = Session(person.name, "", settings.issuer, person.groups)
+        return await self._open(session, settings.session)
+
+    async def holder(self, secret: str, *, from_memory: bool = False) -> Principal | None:
+        """With `from_memory`, a sign-out on another replica may go unnoticed for a minute."""
+        key = token_hash(secret)
+        recalled = self._recent.get(key)
+        if from_memory and recalled and monotonic() < recalled[1]:
+            return self._principal(recalled[0])
+        session = await sessions.read_session(self._database, key)
+        if session is None:
+            self._recent.pop(key, None)
+            return None
+        if len(self._recent) >= _MOST_RECALLED:
+            self._recent.clear()
+        self._recent[key] = session, monotonic() + _RECALL_SECONDS
+        return self._principal(session)
+
+    async def close(self, secret: str) -> None:
+        await sessions.close_session(self._database, token_hash(secret))
+        self._recent.pop(token_hash(secret), None)
+
+    async def _open(self, session: Session, length: timedelta) -> Opened:
+        secret = secrets.token_urlsafe(32)
+        await sessions.open_session(self._database, token_hash(secret), session, length)
+        return Opened(secret, length)
+
+    def _principal(self, session: Session) -> Principal | None:
+        """By today's configuration, not by that of the sign-in."""
+        if session.token_sha256:
+            principal = self._authenticator._by_hash.get(session.token_sha256)
+            return principal if principal and principal.role in _PEOPLE else None
+        if self.oidc and session.issuer == self.oidc.provider.settings.issuer:
+            from sayso_sidecar.auth.oidc import Person
+
+            try:
+                return self.oidc.admit(Person(session.name, tuple(session.groups)))
+            except Refusal:
+                return None
+        return None

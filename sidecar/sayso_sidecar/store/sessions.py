@@ -1,0 +1,28 @@
+"""Keeps the inbox's sessions, by the hash of each one's secret."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import NamedTuple
+
+from sayso_sidecar.store.database import Database
+from sayso_sidecar.store.sql import SQL
+
+
+class Session(NamedTuple):
+    name: str
+    token_sha256: str = ""
+    issuer: str = ""
+    groups: Sequence[str] = ()
+
+
+async def open_session(database: Database, key: str, session: Session, length: timedelta) -> None:
+    await database.rows(SQL["open_session"], key, length, *session)
+
+
+async def read_session(database: Database, key: str) -> Session | None:
+    row = await database.row(SQL["read_session"], key)
+    return Session(*row) if row else None
+
+
+async def close_session(database: Database, key: str) -> None:
+    await database.rows(SQL["close_session"], key)

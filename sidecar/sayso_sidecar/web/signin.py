@@ -1,0 +1,109 @@
+"""Signing in and out: by token, by the local link, and through an OIDC provider."""
+
+import hmac
+import re
+import secrets
+from urllib.parse import quote, unquote
+
+from starlette.responses import RedirectResponse, Response
+
+from sayso_sidecar.errors import Reason, Refusal
+from sayso_sidecar.gate.sessions import Opened
+from sayso_sidecar.web.cookies import derived
+from sayso_sidecar.web.door import Visit
+
+CALLBACK = "/sign-in/callback"
+_ATTEMPT_SECONDS = 600
+
+
+async def form(visit: Visit) -> Response:
+    query = visit.request.query_params
+    if "code" not in query or visit.request.method != "GET":
+        return await _page(visit, query.get("next", ""))
+    if visit.door.link.redeem(query["code"]):
+        return _enter(visit, await visit.door.sessions.open_for_local_admin(), "/")
+    used = Refusal(Reason.BAD_TOKEN, "This link has been used, or is too old. Use the token.")
+    return await _page(visit, "/", used)
+
+
+async def by_token(visit: Visit) -> Response:
+    wanted = visit.form.get("next", "")
+    try:
+        opened = await visit.door.sessions.open_by_token(visit.form.get("token", ""))
+    except Refusal as refusal:
+        return await _page(visit, wanted, refusal)
+    return _enter(visit, opened, wanted)
+
+
+async def to_provider(visit: Visit) -> Response:
+    oidc, site = visit.door.sessions.oidc, visit.door.site
+    assert oidc
+    # One secret in the browser yields the state, nonce and verifier, so any replica can finish.
+    secret, wanted = secrets.token_urlsafe(32), visit.request.query_params.get("next", "")
+    try:
+        url = await oidc.provider.sign_in_url(
+            site.url + CALLBACK, *(derived(secret, part) for part in ("state", "nonce", "verifier"))
+        )
+    except Refusal as refusal:
+        return await _page(visit, wanted, refusal)
+    response = RedirectResponse(url, 303)
+    _remember_attempt(visit, response, f"{secret}.{quote(_own_path(wanted), '')}")
+    return response
+
+
+async def from_provider(visit: Visit) -> Response:
+    oidc, query = visit.door.sessions.oidc, visit.request.query_params
+    assert oidc
+    secret, _, wanted = visit.request.cookies.get(_attempt_cookie(visit), "").partition(".")
+    try:
+        state = derived(secret, "state").encode()
+        if not (secret and hmac.compare_digest(query.get("state", "").encode(), state)):
+            raise Refusal(
+                Reason.BAD_TOKEN, "This sign-in began in another browser, or too long ago."
+            )
+        if "code" not in query:
+            raise Refusal(Reason.BAD_TOKEN, "The provider did not sign you in.")
+        person = await oidc.provider.redeem(
+            visit.door.site.url + CALLBACK,
+            query["code"],
+            derived(secret, "nonce"),
+            derived(secret, "verifier"),
+        )
+        response = _enter(visit, await visit.door.sessions.open_for(person), unquote(wanted))
+    except Refusal as refusal:
+        response = await _page(visit, unquote(wanted), refusal)
+    _remember_attempt(visit, response, "")
+    return response
+
+
+async def sign_out(visit: Visit) -> Response:
+    await visit.door.sessions.close(visit.secret)
+    response = RedirectResponse("/sign-in", 303)
+    visit.cookie.clear(response)
+    return response
+
+
+async def _page(visit: Visit, wanted: str, refusal: Refusal | None = None) -> Response:
+    return await visit.page("sign_in.html", refusal, next=_own_path(wanted))
+
+
+def _enter(visit: Visit, opened: Opened, wanted: str) -> Response:
+    visit.cookie.move_in(opened)
+    response = visit.redirect(_own_path(wanted))
+    visit.cookie.write(response, opened)
+    return response
+
+
+def _own_path(wanted: str) -> str:
+    """Nothing that a browser could take for another site's address."""
+    ours = re.fullmatch(r"(/[\w-]+){0,4}(?<!^)(\?[!-~]{0,1000})?|/(\?[!-~]{0,1000})?", wanted, re.A)
+    return wanted if ours else "/"
+
+
+def _attempt_cookie(visit: Visit) -> str:
+    return "__Host-" * visit.door.site.secure + "sayso-attempt"
+
+
+def _remember_attempt(visit: Visit, response: Response, value: str) -> None:
+    seconds, secure = _ATTEMPT_SECONDS if value else 0, visit.door.site.secure
+    response.set_cookie(_attempt_cookie(visit), value, seconds, secure=secure, httponly=True)

@@ -1,0 +1,23 @@
+"""The templates. Any text that they print is escaped, with its hidden characters marked."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from sayso_sidecar.lifecycle import quorum
+from sayso_sidecar.text import visible
+from sayso_sidecar.web import wording
+
+
+def _finalize(value: object) -> object:
+    return visible(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
+
+
+TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    finalize=_finalize,
+    undefined=StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.globals.update(quorum=quorum, wording=wording)

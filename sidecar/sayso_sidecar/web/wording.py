@@ -1,0 +1,62 @@
+"""The words that pages use for states, times and votes."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+from sayso_sidecar.gate.inbox import MOST_COUNTED
+from sayso_sidecar.lifecycle import quorum
+from sayso_sidecar.lifecycle.action import Action, Requirement
+from sayso_sidecar.policy.ruling import REQUESTER
+
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
+
+
+def duration(length: timedelta | float) -> str:
+    """The two largest units, as in `23h 59m`. Seconds appear only under a minute."""
+    left = max(int(length.total_seconds() if isinstance(length, timedelta) else length), 0)
+    parts: list[tuple[int, str]] = []
+    for unit, size in _UNITS:
+        count, left = divmod(left, size)
+        if count or parts:
+            parts.append((count, unit))
+    return " ".join(f"{count}{unit}" for count, unit in parts[:2] if count) or f"{left}s"
+
+
+def clock(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%-d %b %Y, %H:%M:%S} UTC"
+
+
+def state(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def tally(count: int) -> str:
+    return f"{MOST_COUNTED}+" if count > MOST_COUNTED else str(count)
+
+
+def figure(number: Decimal) -> str:
+    return f"{number:,f}" if abs(number.adjusted()) < 30 else str(number)
+
+
+def percent(part: Decimal | float, whole: Decimal | float) -> str:
+    """For the geometry of a bar."""
+    share = Decimal(part) / Decimal(whole) if whole else Decimal(0)
+    return f"{min(max(share, Decimal(0)), Decimal(1)):.2%}"
+
+
+def eligible(action: Action, requirement: Requirement, at: datetime) -> str:
+    groups = quorum.eligible_groups(action, requirement, at)
+    requester = action.on_behalf_of or "the requester"
+    return " or ".join(requester if g == REQUESTER else g for g in groups) or "any reviewer"
+
+
+def needs(action: Action, requirements: Iterable[Requirement], now: datetime) -> str:
+    """Whose approvals are missing, as in `2 from finance, legal`."""
+    parts = []
+    for each in requirements:
+        missing = each.review.approvals - len(quorum.approvers(action, each, action.current_votes))
+        if missing > 0:
+            count = f"{missing} from " if each.review.approvals > 1 else ""
+            parts.append(count + eligible(action, each, now))
+    return ", ".join(dict.fromkeys(parts))
