@@ -66,12 +66,21 @@ class Clock(Connection):
         """Unlike an RPC, this applies no deadline."""
         return self.sql("SELECT state FROM sayso.actions WHERE id = $1", action.action_id)[0][0]
 
-    @contextmanager
     def locked(self, action):
         """Makes every write to the action wait."""
+        return self._holding("SELECT FROM sayso.actions WHERE id = $1 FOR SHARE", action)
+
+    def totals_locked(self, action):
+        """Makes every write to the totals that the action counts in wait."""
+        totals = "SELECT total_id FROM sayso.limit_shares WHERE action_id = $1"
+        query = f"SELECT FROM sayso.limit_totals WHERE id IN ({totals}) FOR SHARE"
+        return self._holding(query, action)
+
+    @contextmanager
+    def _holding(self, query, action):
         with closing(Connection(self._url)) as holder:
             holder.sql("BEGIN")
-            holder.sql("SELECT FROM sayso.actions WHERE id = $1 FOR SHARE", action.action_id)
+            holder.sql(query, action.action_id)
             yield
 
     @contextmanager

@@ -1,6 +1,7 @@
 """Running totals: atomic across replicas, and given back only when nothing can have run."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
@@ -83,6 +84,14 @@ def test_the_third_refund_of_499_is_held_and_the_reviewer_sees_why(one, two, ask
 def test_exactly_ten_of_fifty_concurrent_payouts_fit(one, two, ask):
     answers = race(partial(ask, "payout", 100, replica) for replica in [one, two] * 25)
     assert Counter(map(said, answers)) == {"allow running": 10, "deny denied": 40}
+
+
+def test_two_replicas_that_both_reach_for_the_last_room_get_it_once(one, two, ask, clock):
+    first = ask("payout", 500)
+    with ThreadPoolExecutor() as pool, clock.totals_locked(first):
+        answers = [pool.submit(ask, "payout", 500, replica) for replica in (one, two)]
+        clock.await_blocked(2)
+    assert sorted(said(a.result()) for a in answers) == ["allow running", "deny denied"]
 
 
 @pytest.mark.parametrize("ending", ["rejected", "cancelled", "expired"])
