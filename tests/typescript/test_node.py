@@ -16,9 +16,13 @@ from tests.typescript.relay import Relay
 pytestmark = pytest.mark.external
 
 
+@pytest.fixture(scope="module", autouse=True)
+def built():
+    node.build()
+
+
 @pytest.fixture(scope="module")
 def sidecar(start_shared_sidecar):
-    node.build()
     return start_shared_sidecar(POLICY)
 
 
@@ -42,7 +46,7 @@ def test_guard(sidecar):
     node.run("node", "test/guard.test.mjs", env=env)
 
 
-def test_a_unix_socket(sidecar, start_sidecar, open_dir):
+def test_a_unix_socket(start_sidecar, open_dir):
     local = start_sidecar(POLICY, listen=f"unix:{open_dir}/gate.sock")
     action_id = node.run(*script("{}"), env=reach(local, local.address)).stdout.strip()
     assert local.admin.get(action_id).state == ACTION_STATE_SUCCEEDED
@@ -78,9 +82,10 @@ def test_renewing_a_lease_does_not_keep_the_process_alive(sidecar):
     assert sidecar.admin.get(action_id).state == ACTION_STATE_RUNNING
 
 
-def test_a_process_gives_up_on_its_report_and_says_so(sidecar):
-    with Relay(sidecar, block=["ReportOutcome"]) as relay:
-        done = node.run(*script("{ timeoutMs: 2000 }"), env=reach(sidecar, relay.address))
+def test_a_process_gives_up_on_a_dead_gate_and_says_so(start_sidecar):
+    doomed = start_sidecar(POLICY)
+    tool = f"() => (process.kill({doomed.process.pid}, 9), sayso.currentAction().actionId)"
+    done = node.run(*script("{ timeoutMs: 2000 }", tool), env=reach(doomed, doomed.address))
     assert f"The outcome of action {done.stdout.strip()} never reached the gate" in done.stderr
 
 

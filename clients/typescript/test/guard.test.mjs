@@ -144,6 +144,16 @@ test("a signal ends a wait as a hold, and ends a watch", async () => {
   assert.equal(await gate.cancel(actionId), "cancelled");
 });
 
+test("a worker with room to spare ends only after its running tool", async () => {
+  const queue = randomUUID();
+  const lingers = () => gate.claimNext(randomUUID(), { waitMs: 300 });
+  const tool = refund(lingers, { onHold: "defer", queue });
+  const { actionId } = await tool({ amount: 800 });
+  await reviewer.approve(actionId, { revision: 1 });
+  await new Worker([tool]).drain();
+  assert.equal((await gate.getAction(actionId)).state, "succeeded");
+});
+
 test("a deferred call reads as a sentence, and a logged error shows no arguments", async () => {
   const pending = await refund(never, { onHold: "defer", queue: randomUUID() })({ amount: 800 });
   assert.ok(pending instanceof Pending);
