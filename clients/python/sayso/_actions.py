@@ -11,7 +11,7 @@ from sayso._answer import STATES, Answer
 from sayso._channels import Rpc
 from sayso._errors import SaysoError, Unavailable, refusal
 from sayso._keeper import Keeper, log
-from sayso._transport import T, Transport, duration
+from sayso._transport import T, Transport, as_raised, duration
 from sayso.v1 import gate_pb2, types_pb2
 
 CHECK = Rpc("GateService/CheckAction", gate_pb2.CheckActionResponse)
@@ -41,6 +41,7 @@ def encode(what: str, value: object) -> str:
 
 def describe(error: BaseException | str) -> str:
     """An error as text that the gate will accept."""
+    error = error if isinstance(error, str) else as_raised(error)
     try:
         text = error if isinstance(error, str) else f"{type(error).__name__}: {error}"
     except Exception:
@@ -78,6 +79,8 @@ class Actions(Base):
         worth_resuming = answer.verdict == "hold" and (wait > 0 or answer.state == "approved")
         if worth_resuming and resume and not queue:
             return await self._follow(answer, request, wait)
+        if answer.state == "succeeded" and answer.revision > 1:  # Only Resume tells of an edit.
+            return await self._follow(answer, request, 0)
         return answer
 
     async def check_result(

@@ -58,7 +58,7 @@ class Signature:
                 if type(value) not in _IMMUTABLE:
                     _json.dumps(value)  # Names the argument, and spares copying a connection.
                     value = deepcopy(value)
-                elif type(value) in (float, Decimal):
+                elif type(value) is not str:
                     _json.dumps(value)
                 values[name] = value
         except ValueError as error:

@@ -48,13 +48,24 @@ def pauses() -> Iterator[float]:
         longest = min(longest * 2, 1.0)
 
 
+def as_raised(error: BaseException) -> BaseException:
+    """Undoes what a coroutine makes of a StopIteration that passes through it."""
+    wrapped = type(error) is RuntimeError and error.args == ("coroutine raised StopIteration",)
+    return error.__cause__ if wrapped and error.__cause__ else error
+
+
 def finish(work: Awaitable[T]) -> T:
     """Runs logic that was given a `Blocking` transport."""
     try:
         next(work.__await__())
     except StopIteration as done:
         return done.value  # type: ignore[no-any-return]
-    raise RuntimeError("Blocking logic waited on an event loop.")
+    except RuntimeError as error:
+        if (original := as_raised(error)) is error:
+            raise
+    else:
+        original = RuntimeError("Blocking logic waited on an event loop.")
+    raise original
 
 
 class Transport(ABC):

@@ -87,10 +87,17 @@ class _Workflows(_Source):
             log.info("Run %s is %s: %s", run.id, run.state, run.error or run.note)
 
 
+def _finish(work: Awaitable[Any]) -> Any:
+    try:
+        return finish(work)
+    except (StopIteration, SystemExit) as error:  # One would hang its future, one end the loop.
+        raise RuntimeError(f"The job raised {error!r}.") from error
+
+
 async def _run(work: Awaitable[Any], is_async: bool, threads: Executor) -> Any:
     if is_async:
         return await work
-    return await asyncio.wrap_future(threads.submit(copy_context().run, finish, work))
+    return await asyncio.wrap_future(threads.submit(copy_context().run, _finish, work))
 
 
 class Worker:
@@ -198,6 +205,10 @@ class Worker:
                         log.warning("%s Still trying.", outage)
                     away = True  # The same claim goes again: the lost answer may have been a grant.
                     continue
+                except SaysoError as error:
+                    if error.reason != "CLAIM_REUSED":
+                        raise
+                    job = None  # It was a grant, and its lease ended during the outage.
                 claim_id, away = new_claim(), False
                 if job is not None:
                     task = asyncio.create_task(source.do(job, threads, self._stopping.is_set))

@@ -1,6 +1,7 @@
 """A real gate for your tests, with your policy and a scripted reviewer.
 
 Put `pytest_plugins = ["sayso.testing"]` in conftest.py. It needs the `sayso` command.
+PYTEST_DONT_REWRITE, so that pytest does not warn when this is imported before it is a plugin.
 """
 
 import os
