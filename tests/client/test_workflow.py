@@ -147,7 +147,9 @@ def test_a_checkpoint_whose_step_is_gone_is_kept_and_blocks_no_queue(sidecar, ga
         renamed.flow.resume(run_id)
     assert gate.get_run(run_id).state == "ready"
     sayso.Worker([renamed.flow]).drain()
+    assert gate.get_run(run_id).state == "running"
     lapse(sidecar, run_id)
+    assert gate.get_run(run_id).state == "ready"
     sayso.Worker([returns.flow]).drain()
     assert (gate.get_run(run_id).state, renamed.ran) == ("succeeded", [])
 

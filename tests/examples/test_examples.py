@@ -3,21 +3,29 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from importlib import import_module
 from pathlib import Path
 
+import pytest
+
 import sayso
-from examples.analyst import analyst
-from examples.returns import returns
-from examples.shop import shop
 from sayso.testing import local_gate
 from tests.support import wait_until
+
+
+@pytest.fixture
+def load(monkeypatch, tmp_path):
+    """An example's own address leads nowhere, so only `local_gate` can make it work."""
+    monkeypatch.setenv("SAYSO_SERVER", f"unix:{tmp_path}/none")
+    return lambda name: import_module(f"examples.{name}.{name}")
 
 
 def gate_of(example):
     return local_gate(Path(example.__file__).with_name("policy.yaml"))
 
 
-def test_the_shops_five_tools_run_only_in_the_worker_and_once_approved(capsys):
+def test_the_shops_five_tools_run_only_in_the_worker_and_once_approved(load, capsys):
+    shop = load("shop")
     with gate_of(shop) as reviewer, ThreadPoolExecutor(1) as thread:
         replies = [
             shop.cancel_order("A-1"),
@@ -50,7 +58,8 @@ def test_the_shops_five_tools_run_only_in_the_worker_and_once_approved(capsys):
     assert "your refund is succeeded. Refunded 600 on A-1001" in capsys.readouterr().out
 
 
-def test_a_return_pauses_above_500_before_any_side_effect(capsys):
+def test_a_return_pauses_above_500_before_any_side_effect(load, capsys):
+    returns = load("returns")
     order = {"order_id": "A-1", "item": "kettle", "days_since_delivery": 3, "loyal": True}
     with gate_of(returns) as reviewer:
         returns.main()
@@ -75,7 +84,8 @@ def test_a_return_pauses_above_500_before_any_side_effect(capsys):
     ]
 
 
-def test_only_a_critical_financial_request_pauses_after_its_analysis():
+def test_only_a_critical_financial_request_pauses_after_its_analysis(load):
+    analyst = load("analyst")
     with gate_of(analyst) as reviewer:
         asyncio.run(analyst.main("Summarise the news"))
         reviewer.approve("analyse", result={"finding": "pay half on delivery"})

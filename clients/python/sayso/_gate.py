@@ -4,10 +4,9 @@ import functools
 import inspect
 import math
 import os
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Generator, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Generator, Mapping
+from contextlib import AbstractContextManager
 from typing import Any, Concatenate, Literal, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
-from weakref import WeakSet
 
 import grpc
 
@@ -77,7 +76,6 @@ class Gate:
         self._keeper = Keeper(blocking)
         self._calls = Calls(blocking, self._keeper)
         self.aio = Calls(Asyncio(channels, settings), self._keeper)
-        _LIVE.add(self)
 
     @overload
     def guard(
@@ -229,25 +227,3 @@ class Gate:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-_LIVE: WeakSet[Gate] = WeakSet()
-
-
-@contextmanager
-def redirected(server: str) -> Iterator[None]:
-    """Sends the calls of every existing gate to a test's sidecar, with no token."""
-    channels = Channels(server, "", None)
-    before = {
-        calls._transport: calls._transport.channels
-        for gate in _LIVE
-        for calls in (gate._calls, gate.aio)
-    }
-    for transport in before:
-        transport.channels = channels
-    try:
-        yield
-    finally:
-        for transport, own in before.items():
-            transport.channels = own
-        channels.close()

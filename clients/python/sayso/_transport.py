@@ -10,8 +10,10 @@ import random
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 import grpc
 from google.protobuf.duration_pb2 import Duration
@@ -72,6 +74,7 @@ class Transport(ABC):
     def __init__(self, channels: Channels, settings: Settings) -> None:
         self.channels = channels
         self.settings = settings
+        _LIVE.add(self)
 
     async def call(
         self,
@@ -194,3 +197,22 @@ class Asyncio(Transport):
     async def invoke(self, function: Callable[[], Any]) -> Any:
         result = function()
         return await result if inspect.isawaitable(result) else result
+
+
+# Transports and not gates, since a guarded function or a workflow can outlive its Gate.
+_LIVE: WeakSet[Transport] = WeakSet()
+
+
+@contextmanager
+def redirected(server: str) -> Iterator[None]:
+    """Sends the calls of every existing gate to a test's sidecar, with no token."""
+    channels = Channels(server, "", None)
+    before = {transport: transport.channels for transport in _LIVE}
+    for transport in before:
+        transport.channels = channels
+    try:
+        yield
+    finally:
+        for transport, own in before.items():
+            transport.channels = own
+        channels.close()

@@ -19,8 +19,9 @@ from typing import Any
 import pytest
 
 from sayso._errors import SaysoError
-from sayso._gate import Gate, redirected
+from sayso._gate import Gate
 from sayso._reviews import Action
+from sayso._transport import redirected
 
 __all__ = ["Reviewer", "local_gate", "sayso_gate"]
 
@@ -151,7 +152,7 @@ def _serving(policy: Path, folder: Path) -> Iterator[str]:
     log = folder / "sidecar.log"
     with log.open("w") as output:
         sidecar = subprocess.Popen(
-            [command, "serve", *options],
+            [command, "serve", *options, "--http", "off"],
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=output,
