@@ -17,8 +17,8 @@ from sayso_sidecar.lifecycle.action import Action, Vote
 from sayso_sidecar.lifecycle.states import State
 from sayso_sidecar.policy import Policy
 from sayso_sidecar.policy.conditions import Threshold
-from sayso_sidecar.policy.paths import Unreadable
-from sayso_sidecar.policy.ruling import Call
+from sayso_sidecar.policy.paths import Path, Unreadable
+from sayso_sidecar.policy.ruling import Call, Phase
 from sayso_sidecar.store.inbox import LoggedCall, earlier_calls
 
 MOST_EARLIER_CALLS = 20
@@ -31,7 +31,6 @@ class Reading:
 
     path: str
     value: Decimal
-    comparison: str
     bound: Decimal
 
 
@@ -53,6 +52,13 @@ class Dossier:
     has_more_earlier: bool
     obstacle: str  # why this caller cannot decide a pending action
     has_voted: bool
+
+    @property
+    def editable(self) -> list[Path]:
+        """A call that has not run has no result to edit, and one that has keeps its arguments."""
+        fixed = "result" if self.call.phase is Phase.BEFORE else "args"
+        paths = (Path.parse(text, ("args", "result", "input")) for text in self.shown.editable)
+        return [path for path in paths if path.root != fixed]
 
 
 async def dossier(gate: Gate, caller: Caller, action_id: str) -> Dossier:
@@ -133,7 +139,7 @@ def _readings(policy: Policy, masked: Call) -> Iterator[tuple[str, Reading]]:
             if isinstance(each, Threshold):
                 with suppress(Unreadable):  # as a masked value is; the rule's reason covers it
                     value = each.quantity.read(view)
-                    yield rule.name, Reading(str(each.quantity), value, each.comparison, each.bound)
+                    yield rule.name, Reading(str(each.quantity), value, each.bound)
 
 
 async def _earlier(gate: Gate, action: Action) -> list[EarlierCall]:

@@ -30,6 +30,10 @@ class Page:
     rows: list[Seen]
     following: Position | None  # may be set on a short page, when a search stopped to rest
 
+    @property
+    def is_full(self) -> bool:
+        return len(self.rows) == PAGE_SIZE
+
 
 @dataclass(frozen=True, slots=True)
 class Counts:

@@ -9,8 +9,8 @@ from sayso_sidecar.gate.core import Gate
 from sayso_sidecar.gate.dossier import shown_call, trial_vote
 from sayso_sidecar.gate.edits import Replacements, judge_edit
 from sayso_sidecar.gate.masking import Masks
-from sayso_sidecar.lifecycle import decisions, quorum
-from sayso_sidecar.lifecycle.action import Requirement
+from sayso_sidecar.lifecycle import decisions
+from sayso_sidecar.lifecycle.action import Action
 from sayso_sidecar.policy.ruling import Call
 
 
@@ -18,7 +18,7 @@ from sayso_sidecar.policy.ruling import Call
 class Preview:
     before: Call  # masked
     after: Call  # as the reviewer wrote it
-    still_needed: list[Requirement]  # after the editor's own vote
+    outcome: Action  # with the editor's vote, for its requirements; not masked
 
 
 async def preview(
@@ -50,4 +50,4 @@ async def preview(
         )
     except Refusal as refusal:
         raise Refusal(refusal.reason, masks.scrub(str(refusal))) from None
-    return Preview(before, after, quorum.unmet(change.after, change.after.requirements, [vote]))
+    return Preview(before, after, change.after)

@@ -15,10 +15,9 @@ from starlette.routing import Route
 from sayso_sidecar.auth import Authenticator
 from sayso_sidecar.auth.principal import ANY_AGENT
 from sayso_sidecar.errors import Reason, Refusal
-from sayso_sidecar.gate import fields
+from sayso_sidecar.gate import fields, inbox
 from sayso_sidecar.gate.caller import Caller
 from sayso_sidecar.gate.core import Gate
-from sayso_sidecar.gate.inbox import Changes
 from sayso_sidecar.gate.sessions import Sessions
 from sayso_sidecar.lifecycle.action import Action
 from sayso_sidecar.telemetry import Span, caller_span
@@ -90,10 +89,12 @@ class Visit(Caller):
     async def page(
         self, template: str, refusal: Refusal | None = None, **values: object
     ) -> Response:
+        counts = None
+        if self.secret and template != "problem.html":  # which must work with the database down
+            counts = await inbox.counts(self.gate, self)
+        values |= {"visit": self, "refusal": refusal, "counts": counts}
         # In a thread, so that a page of 1 MiB does not hold up the gate.
-        html = await asyncio.to_thread(
-            TEMPLATES.get_template(template).render, visit=self, refusal=refusal, **values
-        )
+        html = await asyncio.to_thread(TEMPLATES.get_template(template).render, values)
         if refusal is None:
             return HTMLResponse(html)
         self.attributes += (("sayso.error.reason", refusal.reason.name),)
@@ -111,7 +112,7 @@ class Door:
         self.gate = gate
         self.site = site
         self.sessions = Sessions(gate.database, authenticator)
-        self.changes = Changes(gate)
+        self.changes = inbox.Changes(gate)
         self.link = SignInLink()
 
     def route(

@@ -32,6 +32,8 @@ class Guard:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
+                if scope["path"].startswith("/static/"):
+                    headers["cache-control"] = "no-cache"  # kept, and checked by its ETag
                 for name, value in _HEADERS.items():
                     headers.setdefault(name, value)
             await send(message)

@@ -1,11 +1,75 @@
 """The pages that list actions."""
 
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, Response
 
-from sayso_sidecar.gate import inbox
+from sayso_sidecar.errors import Reason, Refusal
+from sayso_sidecar.gate import fields, inbox
+from sayso_sidecar.gate.inbox import Page, Sieve
+from sayso_sidecar.lifecycle.states import State
+from sayso_sidecar.store.search import Position
 from sayso_sidecar.web.door import Visit
+
+_FILTERS = ("q", "rule", "state", "show")
 
 
 async def queue(visit: Visit) -> Response:
-    page = await inbox.queue(visit.gate, visit, inbox.Sieve(), None, everyones=False)
-    return await visit.page("queue.html", page=page)
+    stamp = await visit.door.changes.stamp()
+    everyones = visit.asked("show") == "all"
+    page = await inbox.queue(visit.gate, visit, _sieve(visit), _after(visit), everyones=everyones)
+    decided = visit.asked("decided")
+    notice = await inbox.rows(visit.gate, [fields.action_id(decided)]) if decided else []
+    return await _list(visit, "queue.html", page, stamp=stamp, notice=notice, everyones=everyones)
+
+
+async def history(visit: Visit) -> Response:
+    show, state = visit.asked("show"), visit.asked("state")
+    states = [each for each in State if each is not State.PENDING]
+    if state and state not in states:
+        raise fields.invalid(f"state must be one of {', '.join(states)}.")
+    sieve = _sieve(
+        visit,
+        states=frozenset(each for each in states if each == state),
+        voter=visit.principal.name if show == "mine" else "",
+    )
+    page = await inbox.history(visit.gate, visit, sieve, _after(visit), unreviewed=show == "all")
+    return await _list(visit, "history.html", page, states=states)
+
+
+async def in_doubt(visit: Visit) -> Response:
+    stamp = await visit.door.changes.stamp()
+    page = await inbox.in_doubt(visit.gate, visit, _after(visit))
+    return await _list(visit, "in_doubt.html", page, stamp=stamp)
+
+
+async def changes(visit: Visit) -> Response:
+    return PlainTextResponse(await visit.door.changes.stamp())
+
+
+async def missing(_visit: Visit) -> Response:
+    raise Refusal(Reason.NOT_FOUND, "There is no page at this address.")
+
+
+def _sieve(visit: Visit, states: frozenset[State] = frozenset(), voter: str = "") -> Sieve:
+    words = tuple(dict.fromkeys(visit.asked("q").split()))
+    return Sieve(states=states, voter=voter, rule=visit.asked("rule"), words=words)
+
+
+def _after(visit: Visit) -> Position | None:
+    return fields.position(visit.asked("after"))
+
+
+async def _list(visit: Visit, template: str, page: Page, **values: object) -> Response:
+    asked = {name: visit.asked(name) for name in _FILTERS}
+    policy = visit.gate.policies.current
+    rules = {c.name for c in (*policy.rules, *policy.limits) if c.effect != "allow"}
+    return await visit.page(
+        template,
+        None,
+        page=page,
+        asked=asked,
+        rules=sorted((rules | {asked["rule"]}) - {""}),
+        next_url=page.following
+        and visit.url(visit.path, **asked, after=fields.page_token(page.following)),
+        first_url=visit.asked("after") and visit.url(visit.path, **asked),
+        **values,
+    )

@@ -4,7 +4,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sayso_sidecar.lifecycle import quorum
 from sayso_sidecar.text import visible
-from sayso_sidecar.web import wording
+from sayso_sidecar.web import payloads, wording
 
 
 def _finalize(value: object) -> object:
@@ -21,3 +21,4 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.globals.update(quorum=quorum, wording=wording)
+TEMPLATES.filters.update(line=payloads.line, marked=payloads.marked)

@@ -1,6 +1,5 @@
 """The words that pages use for states, times and votes."""
 
-from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -8,6 +7,7 @@ from sayso_sidecar.gate.inbox import MOST_COUNTED
 from sayso_sidecar.lifecycle import quorum
 from sayso_sidecar.lifecycle.action import Action, Requirement
 from sayso_sidecar.policy.ruling import REQUESTER
+from sayso_sidecar.store.events import NO_STATE, Event
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 
@@ -31,6 +31,14 @@ def state(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
+def event(happened: Event) -> str:
+    if happened.from_state == NO_STATE:
+        return {"pending": "Held", "denied": "Denied"}.get(happened.to_state, "Allowed")
+    if happened.kind == "voted":
+        return "Rejected" if happened.to_state == "rejected" else "Approved"
+    return state(happened.to_state if happened.kind in ("reported", "lapsed") else happened.kind)
+
+
 def tally(count: int) -> str:
     return f"{MOST_COUNTED}+" if count > MOST_COUNTED else str(count)
 
@@ -51,10 +59,10 @@ def eligible(action: Action, requirement: Requirement, at: datetime) -> str:
     return " or ".join(requester if g == REQUESTER else g for g in groups) or "any reviewer"
 
 
-def needs(action: Action, requirements: Iterable[Requirement], now: datetime) -> str:
+def needs(action: Action, now: datetime) -> str:
     """Whose approvals are missing, as in `2 from finance, legal`."""
     parts = []
-    for each in requirements:
+    for each in action.requirements:
         missing = each.review.approvals - len(quorum.approvers(action, each, action.current_votes))
         if missing > 0:
             count = f"{missing} from " if each.review.approvals > 1 else ""

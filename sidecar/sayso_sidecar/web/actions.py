@@ -1,0 +1,108 @@
+"""An action's page, and the decisions that are made on it."""
+
+import re
+
+from starlette.responses import JSONResponse, Response
+
+from sayso_sidecar.errors import Refusal
+from sayso_sidecar.gate import decide as deciding
+from sayso_sidecar.gate import fields, inbox, settle
+from sayso_sidecar.gate.dossier import dossier
+from sayso_sidecar.gate.edits import Replacements
+from sayso_sidecar.lifecycle.action import Action
+from sayso_sidecar.lifecycle.outcomes import Outcome
+from sayso_sidecar.web import payloads, wording
+from sayso_sidecar.web.door import Visit
+
+_RESOLUTIONS = {
+    "succeeded": Outcome(True),
+    "failed": Outcome(False),
+    "no_effect": Outcome(False, no_effect=True),
+    "retry": None,
+}
+
+
+async def show(visit: Visit, refusal: Refusal | None = None) -> Response:
+    stamp = await visit.door.changes.stamp()
+    found = await dossier(visit.gate, visit, action_id(visit))
+    action = found.shown.action
+    trace_id = action.traceparent.split("-")[1]
+    return await visit.page(
+        "action.html",
+        refusal,
+        dossier=found,
+        action=action,
+        now=found.shown.now,
+        stamp=stamp,
+        standing=_standing(action),
+        trace_id=trace_id,
+        trace_url=visit.door.site.trace_url.replace("{trace_id}", trace_id),
+        payloads=payloads,
+    )
+
+
+async def standing(visit: Visit) -> Response:
+    """Lets an open page say that it is out of date."""
+    found = await inbox.rows(visit.gate, [fields.action_id(action_id(visit))])
+    if not found:
+        raise fields.no_such_action()
+    action = found[0].action
+    news = f"{wording.state(action.state)}, revision {action.revision}."
+    return JSONResponse({"standing": _standing(action), "news": news})
+
+
+async def decide(visit: Visit) -> Response:
+    form = visit.form
+    try:
+        choice, comment = form.get("decision"), form.get("comment", "").strip()
+        if choice not in ("approve", "reject"):
+            raise fields.invalid("Choose Approve or Reject.")
+        if choice == "reject" and not comment:
+            raise fields.invalid("Say why you reject it. The agent is told your reason.")
+        edit = Replacements(*(form.get(f"{root}_json") for root in payloads.EDITABLE_ROOTS))
+        decision = deciding.Decision(
+            action_id=action_id(visit),
+            revision=number(visit, "revision"),
+            approves=choice == "approve",
+            comment=comment,
+            replacements=None if edit == Replacements() else edit,
+        )
+        action, _ = await deciding.decide(visit.gate, visit, decision)
+    except Refusal as refusal:
+        return await show(visit, refusal)
+    visit.describe(action)
+    return visit.redirect("/", decided=action.id)
+
+
+async def resolve(visit: Visit) -> Response:
+    try:
+        resolution = visit.form.get("resolution", "")
+        if resolution not in _RESOLUTIONS:
+            raise fields.invalid("Choose what happened.")
+        action, _ = await settle.resolve(
+            visit.gate,
+            visit,
+            action_id(visit),
+            _RESOLUTIONS[resolution],
+            visit.form.get("comment", "").strip(),
+            number(visit, "attempt"),
+        )
+    except Refusal as refusal:
+        return await show(visit, refusal)
+    visit.describe(action)
+    return visit.redirect(f"/actions/{action.id}")
+
+
+def action_id(visit: Visit) -> str:
+    return str(visit.request.path_params["id"])
+
+
+def number(visit: Visit, name: str) -> int:
+    """The revision or attempt that the page showed."""
+    if not re.fullmatch("[1-9][0-9]{0,8}", text := visit.form.get(name, "")):
+        raise fields.invalid(f"The form does not say which {name} you saw. Open the page again.")
+    return int(text)
+
+
+def _standing(action: Action) -> str:
+    return f"{action.state} {action.revision} {len(action.votes)} {len(action.claims)}"

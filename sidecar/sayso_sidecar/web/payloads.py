@@ -1,0 +1,149 @@
+"""Shows JSON to people: whole, exact, and with nothing hidden in it."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from markupsafe import Markup, escape
+
+from sayso_sidecar import jsontext
+from sayso_sidecar.jsontext import Json, Steps
+from sayso_sidecar.policy.paths import MASK
+from sayso_sidecar.policy.ruling import Call
+from sayso_sidecar.policy.view import value_at
+from sayso_sidecar.text import visible
+
+EDITABLE_ROOTS = ("args", "result", "input")
+
+_MOST_ROWS = 300  # past this, or this depth, a value is shown as JSON text
+_DEEPEST_TABLE = 3
+_DEEPEST_INDENT = 12
+_MOST_CHANGES = 200
+_UNUSUAL = re.compile(r"[^ -~]+")
+_SPELLED_OUT = re.compile(r"(?:\\u\{[0-9a-f]+\})+")
+_HIDDEN = '<mark class="hidden">{}</mark>'
+
+
+class Change(NamedTuple):
+    path: str
+    old: Markup | None
+    new: Markup | None
+
+
+def marked(text: str) -> Markup:
+    """Text with its line breaks kept, and every other hidden character spelled out."""
+
+    def mark(found: re.Match[str]) -> str:
+        if visible(found[0]) == found[0]:
+            return found[0]
+        return "".join(map(_mark_character, found[0])).replace('</mark><mark class="hidden">', "")
+
+    return Markup(_UNUSUAL.sub(mark, str(escape(text))))
+
+
+def _mark_character(char: str) -> str:
+    if char == "\n":
+        return '<span class="break"></span>\n'
+    return char if (shown := visible(char)) == char else _HIDDEN.format(shown)
+
+
+def line(text: str) -> Markup:
+    """A summary or reason, in which the gate has spelled out hidden characters already."""
+    return Markup(_SPELLED_OUT.sub(lambda f: _HIDDEN.format(f[0]), str(escape(visible(text)))))
+
+
+def table(value: Json) -> Markup:
+    rows = 0
+    for rows, _ in enumerate(_walk(value)):
+        if rows > _MOST_ROWS:
+            break
+    return _table(value, _DEEPEST_TABLE if rows > _MOST_ROWS else 0)
+
+
+def _table(value: Json, depth: int) -> Markup:
+    if not (value and isinstance(value, dict | list)):
+        return literal(value)
+    if depth == _DEEPEST_TABLE:
+        text = Markup("\n").join(map(marked, _indented(value)))
+        return Markup('<pre class="json">{}</pre>').format(text)
+    pairs = value.items() if isinstance(value, dict) else enumerate(value)
+    row = Markup("<div><dt>{}</dt><dd>{}</dd></div>")
+    body = [
+        row.format(marked(key if isinstance(key, str) else f"[{key}]"), _table(item, depth + 1))
+        for key, item in pairs
+    ]
+    return Markup('<dl class="payload">{}</dl>').format(Markup().join(body))
+
+
+def literal(value: Json) -> Markup:
+    if value == MASK:
+        return Markup('<span class="masked">{}</span>').format(MASK)
+    if isinstance(value, str):
+        return Markup('<span class="value text"><bdi>{}</bdi></span>').format(marked(value))
+    return Markup('<span class="value">{}</span>').format(marked(jsontext.dump(value)))
+
+
+def cautions(call: Call) -> Iterator[str]:
+    values = (each for v in (call.args, call.context, call.result, call.input) for each in _walk(v))
+    characters = {char for value in values if isinstance(value, str) for char in set(value)}
+    if any(visible(char) != char for char in characters - set("\n\r\t")):
+        yield "This call holds hidden characters. Each is spelled out and highlighted below."
+    if any(unicodedata.bidirectional(char) in ("R", "AL", "AN") for char in characters):
+        yield "This call holds right-to-left text, which is displayed in another order than it runs."
+
+
+def changes(old: Call, new: Call) -> list[Change]:
+    found = []
+    for root in EDITABLE_ROOTS:
+        before, after = getattr(old, root), getattr(new, root)
+        places = list(jsontext.changes(before, after))
+        for place in places if len(places) <= _MOST_CHANGES else [()]:
+            path = jsontext.path_text(root, place)
+            absent = root == "input" and before is None
+            found.append(Change(path, None if absent else _at(before, place), _at(after, place)))
+    return found
+
+
+def editable_text(value: Json) -> str:
+    """JSON for a text box. Hidden characters are escapes, so that they show and survive."""
+
+    def escaped(found: re.Match[str]) -> str:
+        return "".join(c if visible(c) == c else json.dumps(c)[1:-1] for c in found[0])
+
+    return "\n".join(_UNUSUAL.sub(escaped, each) for each in _indented(value))
+
+
+def _at(value: Json, place: Steps) -> Markup | None:
+    try:
+        return literal(value_at(value, place))
+    except LookupError:
+        return None
+
+
+def _walk(value: Json) -> Iterator[Json]:
+    """Every key and value."""
+    waiting = [value]
+    while waiting:
+        yield (value := waiting.pop())
+        if isinstance(value, dict):
+            waiting += [*value, *value.values()]
+        elif isinstance(value, list):
+            waiting += value
+
+
+def _indented(value: Json, depth: int = 0, key: str = "", end: str = "") -> Iterator[str]:
+    pad, items = "  " * depth, []
+    if isinstance(value, dict):
+        items = [(f"{jsontext.dump(name)}: ", item) for name, item in value.items()]
+    elif isinstance(value, list) and any(isinstance(item, dict | list | str) for item in value):
+        items = [("", item) for item in value]
+    if not items or depth == _DEEPEST_INDENT:
+        yield f"{pad}{key}{jsontext.dump(value)}{end}"
+        return
+    opening, closing = "{}" if isinstance(value, dict) else "[]"
+    yield f"{pad}{key}{opening}"
+    for count, (name, item) in enumerate(items, 1):
+        yield from _indented(item, depth + 1, name, "," * (count < len(items)))
+    yield f"{pad}{closing}{end}"
