@@ -54,6 +54,14 @@ def line(text: str) -> Markup:
     return Markup(_SPELLED_OUT.sub(lambda f: _HIDDEN.format(f[0]), str(escape(visible(text)))))
 
 
+def reason(text: str) -> Markup:
+    """A rule's reason, with the values that follow it in brackets set apart."""
+    said, _, values = text.partition(". (")
+    if not values.endswith(")"):
+        return line(text)
+    return Markup('{}. <span class="hint">{}</span>').format(line(said), line(values[:-1]))
+
+
 def table(value: Json) -> Markup:
     rows = 0
     for rows, _ in enumerate(_walk(value)):
@@ -91,7 +99,7 @@ def cautions(call: Call) -> Iterator[str]:
     if any(visible(char) != char for char in characters - set("\n\r\t")):
         yield "This call holds hidden characters. Each is spelled out and highlighted below."
     if any(unicodedata.bidirectional(char) in ("R", "AL", "AN") for char in characters):
-        yield "This call holds right-to-left text, which is displayed in another order than it runs."
+        yield "This call holds right-to-left text, which may read in another order than it runs."
 
 
 def changes(old: Call, new: Call) -> list[Change]:

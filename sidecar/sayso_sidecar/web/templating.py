@@ -21,4 +21,4 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.globals.update(quorum=quorum, wording=wording)
-TEMPLATES.filters.update(line=payloads.line, marked=payloads.marked)
+TEMPLATES.filters.update(line=payloads.line, marked=payloads.marked, reason=payloads.reason)

@@ -1,0 +1,96 @@
+"""One sidecar for all of the inbox's tests. Each finds its own actions by a `word` of its own."""
+
+import uuid
+from contextlib import ExitStack, closing
+
+import pytest
+
+from tests.support.collector import Collector
+from tests.support.inbox import SERVED, Visitor, inbox_url
+from tests.support.sidecar import Sidecar
+
+POLICY = """
+version: 1
+default: allow
+tools:
+  refund:
+    summary: "Refund {args.amount} on {args.order}"
+    editable: [args.amount, args.note]
+    redact: [args.card]
+  lookup: {redact: [args.card]}
+  shell: {editable: [args.command, input]}
+  draft: {editable: [result]}
+rules:
+  - name: large
+    tools: [refund]
+    above: {args.amount: 500}
+    effect: review
+    reason: Large refunds need finance.
+    review: {by: [finance]}
+  - {name: huge, tools: [refund], above: {args.amount: 5000}, effect: review,
+     review: {by: [managers], expires: 1h}}
+  - {name: absurd, tools: [refund], above: {args.amount: 90000}, effect: deny}
+  - {name: anyone, tools: [shell, pay], effect: review}
+  - {name: drafts, tools: [draft], phase: after, effect: review}
+  - {name: pair, tools: [wire], effect: review, review: {by: [finance], approvals: 2}}
+  - {name: consent, tools: [book], effect: review, review: {by: [$requester]}}
+  - {name: selfish, tools: [order], effect: review, review: {by: [support], allow_self: true}}
+  - {name: urgent, tools: [page], effect: review,
+     review: {by: [support], escalate: {after: 1ms, to: [managers]}}}
+  - {name: patient, tools: [mail], effect: review,
+     review: {by: [support], escalate: {after: 4h, to: [managers]}}}
+limits:
+  - {name: daily, tools: [credit], sum: args.amount, per: run_id, above: 1000, effect: review}
+"""
+
+
+@pytest.fixture(scope="session")
+def inbox_policy():
+    return POLICY
+
+
+@pytest.fixture(scope="session")
+def spans():
+    with Collector() as collector:
+        yield collector
+
+
+@pytest.fixture(scope="session")
+def sidecar(postgres, tmp_path_factory, spans):
+    flags = (*SERVED, "--trace-url", "https://traces.example/t/{trace_id}")
+    folder = tmp_path_factory.mktemp("inbox")
+    with (
+        postgres.database() as url,
+        closing(Sidecar(folder, POLICY, database_url=url, flags=flags, env=spans.env())) as shared,
+    ):
+        yield shared.start()
+
+
+@pytest.fixture(scope="session")
+def visit(sidecar):
+    """`visit("fiona")` is signed in, and `visit()` is not."""
+    with ExitStack() as stack:
+
+        def visitor(name=None, at=sidecar):
+            new = Visitor(inbox_url(at))
+            stack.enter_context(new.http)
+            if name:
+                assert new.sign_in(at.token(name)).status == 200
+            return new
+
+        yield visitor
+
+
+@pytest.fixture(scope="session")
+def fiona(visit):
+    return visit("fiona")
+
+
+@pytest.fixture
+def word():
+    return f"w{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def held(sidecar, word):
+    return sidecar.agent.check("refund", {"amount": 800, "order": word})
