@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint protos bench
+.PHONY: demo test test-all lint protos bench faults
 
 demo: .venv/test.ok
 	$(BIN)/sayso demo
 
 test: .venv/test.ok
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not external"
+
+bench: .venv/test.ok .venv/bench.ok .tools/cerbos.ok
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+faults: .venv/test.ok
+	$(BIN)/python -m tests.faults $(ARGS)
 
 lint: .venv/lint.ok
 	$(BIN)/ruff check
@@ -34,4 +40,9 @@ protos: .venv-protos/ok
 .venv-protos/ok: .venv/base.ok
 	$(PYTHON) -m venv --without-pip .venv-protos
 	$(BIN)/pip --python .venv-protos/bin/python install -q --group protos
+	touch $@
+
+.tools/cerbos.ok:
+	npm install --silent --prefix .tools/cerbos --no-save \
+		@cerbos/cerbos-$$(node -p 'process.platform + "-" + process.arch')@0.55.0
 	touch $@
