@@ -24,6 +24,7 @@ class Reason(StrEnum):
     DATABASE_UNAVAILABLE = auto()
     OVERLOADED = auto()
     INTERNAL = auto()
+    NOT_SERVED = auto()
 
 
 class UserError(Exception):
@@ -36,3 +37,9 @@ class Refusal(UserError):
     def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(message)
         self.reason = reason
+
+
+def overloaded(why: str) -> Refusal:
+    return Refusal(
+        Reason.OVERLOADED, f"The sidecar is past its capacity: {why}. Send the same request again."
+    )

@@ -15,6 +15,7 @@ from sayso.v1 import types_pb2 as pb
 from sayso.v1.gate_pb2 import ResumeRequest
 from sayso_sidecar.store.schema import LATEST, migrate
 from tests.support import refused, sql, wait_until
+from tests.support.cli import sayso
 
 POLICY = """
 version: 1
@@ -44,6 +45,28 @@ def test_a_misspelt_key_fails_the_start_with_its_line(failed_start, tmp_path):
     said = failed_start(policy=POLICY.replace("effect", "efect"))
     assert "policy.yaml:5:" in said
     assert "effect" in said
+    assert not (tmp_path / ".sayso").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--no-embedded"], "Give --database-url"),
+        (["--services", "gate,inbox"], "one or more of gate,review,upkeep"),
+        (["--services", "gate", "--http", "127.0.0.1:0"], "No one could decide"),
+        (["--tls-cert", "policy.yaml"], "both --tls-cert and --tls-key"),
+        (["--tls-cert", "policy.yaml", "--tls-key", "policy.yaml"], "not a PEM certificate"),
+        (["--agent", "shop", "--identities", "policy.yaml"], "Give one of them"),
+    ],
+)
+def test_flags_that_cannot_work_are_refused_before_anything_starts(
+    tmp_path, monkeypatch, flags, said
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)  # this process is pytest's
+    monkeypatch.setattr("sayso_sidecar.cli.serve.start_logging", lambda _: None)
+    (tmp_path / "policy.yaml").write_text(POLICY)
+    assert said in sayso("serve", "--listen", "127.0.0.1:0", *flags).error
     assert not (tmp_path / ".sayso").exists()
 
 

@@ -268,7 +268,6 @@ def test_a_worker_passes_over_what_todays_policy_denies(one, updated):
     assert state(one.sam.get(stopped)) == "denied"
 
 
-@pytest.mark.xfail(reason="the retry is refused as a reused claim")
 def test_a_workers_request_that_races_its_own_retry_takes_one_action(one, two, clock):
     queue, claim = fresh(), fresh()
     first, second = approved(one, queue=queue), approved(one, queue=queue)

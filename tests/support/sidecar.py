@@ -43,7 +43,7 @@ class Sidecar:
 
     def __init__(
         self, folder, policy, *, database_url, identities=CAST, data_dir=None, env=(), flags=(),
-        listen="127.0.0.1:0",
+        listen="127.0.0.1:0", credentials=None,
     ):  # fmt: skip
         folder.mkdir(parents=True, exist_ok=True)
         self.address = listen
@@ -56,6 +56,7 @@ class Sidecar:
         self.channel = None
         self._cast = identities or {}
         self._flags = flags
+        self._credentials = credentials
         self._log_file = folder / "log"
         self._log_file.touch()
         self.write_policy(policy)
@@ -65,7 +66,9 @@ class Sidecar:
     def start(self):
         """Returns once it listens: on the same address, if it has run before."""
         command = [sys.executable, "-m", "sayso_sidecar", "serve", "--policy", self.policy_file]
-        command += ["--listen", self.address, "--data-dir", self.data_dir, *self._flags]
+        command += ["--listen", self.address, *self._flags]
+        if "--agent" not in self._flags:
+            command += ["--data-dir", self.data_dir]
         if self.database_url:
             command += ["--database-url", self.database_url]
         if self.identities_file:
@@ -78,13 +81,18 @@ class Sidecar:
 
         def listening():
             assert self.process.poll() is None, f"the sidecar exited:\n{self.log[earlier:]}"
-            return re.search(r"listening on (\S+:\d+|unix:\S+?)[.,;]?\s", self.log[earlier:])
+            return re.search(r'listening on (\S+?)[\s"]', self.log[earlier:])
 
         self.address = wait_until(listening)[1]
-        self.channel = self.channel or grpc.insecure_channel(self.address, _CHANNEL_OPTIONS)
+        self.channel = self.channel or self.connect(self._credentials)
         # Callers made before a restart keep working.
         wait_until(self._answers)
         return self
+
+    def connect(self, credentials=None):
+        if credentials:
+            return grpc.secure_channel(self.address, credentials, _CHANNEL_OPTIONS)
+        return grpc.insecure_channel(self.address, _CHANNEL_OPTIONS)
 
     def stop(self, how=signal.SIGTERM):
         """Returns the exit status."""

@@ -9,6 +9,8 @@ from typing import Any, Generic, TypeVar
 import grpc
 from google.protobuf.message import Message
 
+from sayso._tls import credentials_from_environment
+
 Response = TypeVar("Response", bound=Message)
 
 _MAX_MESSAGE = 32 << 20  # A checkpoint of 16 MiB, and the rest of its message.
@@ -57,7 +59,7 @@ class Channels:
         if self._target != server:
             self._target = self._target.rstrip("/")
         if credentials is None and server.startswith("https://"):
-            credentials = grpc.ssl_channel_credentials()
+            credentials = credentials_from_environment()
         self._credentials = credentials
         self._reset()
 

@@ -38,6 +38,11 @@ class Authenticator:
         self._by_hash = {token_hash(admin_token): LOCAL_ADMIN}
         return self
 
+    @classmethod
+    def only(cls, agent: Principal) -> Self:
+        """Every caller is this agent."""
+        return cls(tokenless=agent, path=None, fix="This sidecar takes no tokens. Send none.")
+
     def authenticate(self, authorization: str | None) -> Principal:
         if authorization is None:
             if self._tokenless:

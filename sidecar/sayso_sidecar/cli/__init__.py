@@ -18,6 +18,7 @@ COMMANDS = {
     "demo": "cli.demo:demo",
     "init": "cli.init:init",
     "serve": "cli.serve:serve",
+    "migrate": "cli.migrate:migrate",
     "status": "cli.status:status",
     "pending": "cli.pending:pending",
     "show": "cli.show:show",

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import grpc
 
+from sayso._tls import credentials_from_environment
 from sayso.v1 import gate_pb2_grpc, review_pb2, review_pb2_grpc, status_pb2_grpc
 from sayso.v1.types_pb2 import Action
 from sayso_sidecar.cli.target import Target, locate
@@ -83,8 +84,12 @@ class Remote:
 def connect(server: str | None, token: str | None, data_dir: Path | None) -> Iterator[Remote]:
     target = locate(server, token, data_dir)
     if target.address.startswith("https://"):
+        try:
+            credentials = credentials_from_environment()
+        except ValueError as error:
+            raise UserError(str(error)) from error
         host = target.address.removeprefix("https://")
-        channel = grpc.secure_channel(host, grpc.ssl_channel_credentials(), _CHANNEL_OPTIONS)
+        channel = grpc.secure_channel(host, credentials, _CHANNEL_OPTIONS)
     else:
         channel = grpc.insecure_channel(target.address, _CHANNEL_OPTIONS)
     with channel:

@@ -1,13 +1,12 @@
 """`sayso serve`."""
 
-import logging
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from sayso_sidecar.cli.options import DataDir
+from sayso_sidecar.logs import LogFormat, start_logging
 
 
 def serve(
@@ -68,24 +67,43 @@ def serve(
         int,
         typer.Option(envvar="SAYSO_POOL_SIZE", min=1, metavar="N", help="Database connections."),
     ] = 8,
+    embedded: Annotated[
+        bool,
+        typer.Option(envvar="SAYSO_EMBEDDED", help="Whether an embedded Postgres may be started."),
+    ] = True,
+    services: Annotated[
+        str, typer.Option(envvar="SAYSO_SERVICES", metavar="LIST", help="What this process does.")
+    ] = "gate,review,upkeep",
+    agent: Annotated[
+        str | None,
+        typer.Option(
+            envvar="SAYSO_AGENT",
+            metavar="NAME",
+            help="The agent that every caller is.",
+        ),
+    ] = None,
+    tls_cert: Annotated[
+        Path | None,
+        typer.Option(envvar="SAYSO_TLS_CERT", metavar="FILE", help="Serve gRPC over TLS."),
+    ] = None,
+    tls_key: Annotated[
+        Path | None,
+        typer.Option(envvar="SAYSO_TLS_KEY", metavar="FILE", help="The certificate's key."),
+    ] = None,
+    tls_client_ca: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="SAYSO_TLS_CLIENT_CA", metavar="FILE", help="Require a certificate from this CA."
+        ),
+    ] = None,
+    log_format: Annotated[
+        LogFormat, typer.Option(envvar="SAYSO_LOG_FORMAT", case_sensitive=False, help="Of the log.")
+    ] = LogFormat.TEXT,
 ) -> None:
     """Run the sidecar."""
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # read at import
-    from sayso_sidecar.serve import Settings, run
+    flags = dict(locals())  # Settings has a field for each
+    from sayso_sidecar.serve import run
+    from sayso_sidecar.startup import Settings
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %X")
-    logging.getLogger("sayso_sidecar").setLevel(logging.INFO)
-    run(
-        Settings(
-            policy=policy,
-            listen=listen,
-            database_url=database_url,
-            data_dir=data_dir,
-            identities=identities,
-            pool_size=pool_size,
-            http=http,
-            public_url=public_url,
-            trace_url=trace_url,
-            oidc=oidc,
-        )
-    )
+    start_logging(flags.pop("log_format"))
+    run(Settings(**flags))

@@ -4,7 +4,9 @@ A change commits only if the action is still as it was read. Callers loop until 
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+import logging
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 
 from sayso_sidecar.errors import Reason, Refusal
@@ -21,6 +23,9 @@ from sayso_sidecar.store.events import Event
 from sayso_sidecar.store.limits import SHARES
 from sayso_sidecar.store.writes import Status, Written
 from sayso_sidecar.telemetry import SpanRef, Tracer
+from sayso_sidecar.text import visible
+
+log = logging.getLogger(__name__)
 
 
 class Journal:
@@ -58,6 +63,8 @@ class Journal:
         write = actions.change_action(self._database, change, read_at, event, topics)
         written = await self.publish(write, event, topics, caller, change.after.traceparent)
         _take_in(change.after, written)
+        if event and topics and written.event_id:
+            _log(event)
         return written.status
 
     async def admit(
@@ -76,6 +83,8 @@ class Journal:
         )
         written = await self.publish(write, event, topics, caller, action.traceparent)
         _take_in(action, written)
+        if topics and written.event_id:
+            _log(event)
         if written.at:
             skew = written.at - action.created_at
             action.created_at = action.state_since = action.updated_at = written.at
@@ -116,11 +125,32 @@ def claim_reused() -> Refusal:
     )
 
 
+@contextmanager
+def looking_again_if_claimed() -> Iterator[None]:
+    """For a request that takes from a queue: a copy of it has won, and its grant is the answer."""
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.reason is not Reason.CLAIM_REUSED:
+            raise
+
+
 def _take_in(action: Action, written: Written) -> None:
     if written.status is Status.CLAIM_REUSED:
         raise claim_reused()
     if written.shares:
         action.shares = SHARES.load(written.shares)
+
+
+def _log(event: Event) -> None:
+    log.info(
+        "%s %.8s is %s%s.",
+        visible(event.detail.tool),
+        event.subject_id,
+        event.to_state.replace("_", " "),
+        f" ({event.kind} by {visible(event.actor)})" if event.actor else "",
+        extra={"trace_id": event.trace_id, "span_id": event.span_id, "action_id": event.subject_id},
+    )
 
 
 def _topics(change: Change) -> list[str]:

@@ -10,7 +10,7 @@ from sayso_sidecar.gate import answers, fields, identity, waiting
 from sayso_sidecar.gate.answers import Answer, Verdict
 from sayso_sidecar.gate.caller import Caller
 from sayso_sidecar.gate.core import Gate
-from sayso_sidecar.gate.journal import claim_reused
+from sayso_sidecar.gate.journal import claim_reused, looking_again_if_claimed
 from sayso_sidecar.gate.judging import judge
 from sayso_sidecar.lifecycle.action import Action
 from sayso_sidecar.lifecycle.grants import Attempt, Rejudgement, use_approval
@@ -67,25 +67,27 @@ async def resume_next(
     for tool in tools:
         fields.name("tools", tool)
 
-    if earlier := await actions.claimed_by(gate.database, *owner, attempt.claim_id):
-        action, _ = await gate.journal.read(caller, earlier)
-        claim = action.live_claim(attempt.claim_id)
-        if not claim or claim.from_check or action.queue != queue:
-            raise claim_reused()
-        return await _with_checkpoint(gate, answers.to_resume(action, attempt.claim_id))
-
     with gate.waiters.on(waiting.queue_topic(queue), wait_seconds) as waiter:
         while True:
             caller.confirm()
             candidates = await actions.queued_actions(gate.database, *owner, queue, tools)
-            for action_id in candidates:
-                seen = await gate.journal.read(None, action_id)
-                if not _is_usable(seen.action, attempt):
-                    continue
-                used = await _use(gate, caller, seen, attempt, None)
-                if used and used.state is State.RUNNING:
-                    caller.follow(used.traceparent)
-                    return await _with_checkpoint(gate, answers.to_resume(used, attempt.claim_id))
+            # Asked on each turn: a copy of this request may be running on another replica.
+            if earlier := await actions.claimed_by(gate.database, *owner, attempt.claim_id):
+                granted, _ = await gate.journal.read(caller, earlier)
+                claim = granted.live_claim(attempt.claim_id)
+                if not claim or claim.from_check or granted.queue != queue:
+                    raise claim_reused()
+                return await _with_checkpoint(gate, answers.to_resume(granted, attempt.claim_id))
+            with looking_again_if_claimed():
+                for action_id in candidates:
+                    seen = await gate.journal.read(None, action_id)
+                    if not _is_usable(seen.action, attempt):
+                        continue
+                    used = await _use(gate, caller, seen, attempt, None)
+                    if used and used.state is State.RUNNING:
+                        caller.follow(used.traceparent)
+                        answer = answers.to_resume(used, attempt.claim_id)
+                        return await _with_checkpoint(gate, answer)
             if not candidates and not await waiter.wait():
                 return None
 

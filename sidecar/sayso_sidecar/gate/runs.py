@@ -10,7 +10,7 @@ from sayso_sidecar.errors import Reason, Refusal
 from sayso_sidecar.gate import fields, identity, spans, waiting
 from sayso_sidecar.gate.caller import Caller
 from sayso_sidecar.gate.core import Gate
-from sayso_sidecar.gate.journal import claim_reused
+from sayso_sidecar.gate.journal import claim_reused, looking_again_if_claimed
 from sayso_sidecar.gate.sweep import BATCH
 from sayso_sidecar.lifecycle import runs as lifecycle
 from sayso_sidecar.lifecycle.grants import Attempt
@@ -84,17 +84,18 @@ async def claim_next(
 ) -> Claimed:
     owner = gate.policies.current.name, caller.as_agent(agent)
     fields.name("queue", queue, required=True)
-    if earlier := await claimed_by(gate.database, *owner, attempt.claim_id, for_run=True):
-        key = await store.run_key(gate.database, earlier)
-        if key and (claimed := await _try_claim(gate, caller, key, attempt)).checkpoint:
-            return claimed
-        raise claim_reused()
     with gate.waiters.on(waiting.ANY_RUN, wait_seconds) as waiter:
         while True:
             candidates = await store.queued_runs(gate.database, *owner, queue)
-            for key in candidates:
-                if (claimed := await _try_claim(gate, caller, key, attempt)).checkpoint:
+            if earlier := await claimed_by(gate.database, *owner, attempt.claim_id, for_run=True):
+                key = await store.run_key(gate.database, earlier)
+                if key and (claimed := await _try_claim(gate, caller, key, attempt)).checkpoint:
                     return claimed
+                raise claim_reused()
+            with looking_again_if_claimed():
+                for key in candidates:
+                    if (claimed := await _try_claim(gate, caller, key, attempt)).checkpoint:
+                        return claimed
             if not candidates and not await waiter.wait():
                 return Claimed(None)
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 
 from sayso_sidecar.errors import Refusal
 from sayso_sidecar.gate.core import Gate
@@ -35,21 +35,29 @@ async def open_gate(
             listener.WAKE: gate.waiters.wake,
             listener.TRACKED: lambda names: gate.policies.track(*names),
         }
+        if database.pooled:
+            log.info("The database is behind a pooler, so other replicas' news is polled for.")
         try:
             async with running(
-                listener.listen(database_url, channels),
+                *([] if database.pooled else [listener.listen(database_url, channels)]),
                 every(_QUICK_SECONDS, lambda: policy_file.reload_if_changed(gate.policies)),
                 every(_QUICK_SECONDS, gate.call_log.flush),
                 every(POLL_SECONDS, gate.waiters.poll),
                 every(POLL_SECONDS, gate.policies.refresh_tracked),
                 every(POLL_SECONDS, lambda: gate.policies.store(gate.policies.current)),
-                every(POLL_SECONDS, lambda: sweep_actions(gate)),
-                every(POLL_SECONDS, lambda: sweep_runs(gate)),
             ):
                 yield gate
         finally:
             with suppress(Refusal):
                 await gate.call_log.flush()
+
+
+def sweeping(gate: Gate) -> AbstractAsyncContextManager[None]:
+    """Ends what is overdue. Deadlines hold without this, but no one would be told."""
+    return running(
+        every(POLL_SECONDS, lambda: sweep_actions(gate)),
+        every(POLL_SECONDS, lambda: sweep_runs(gate)),
+    )
 
 
 @asynccontextmanager

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic
 
+from sayso_sidecar.errors import overloaded
 from sayso_sidecar.store.actions import moved_actions
 from sayso_sidecar.store.database import Database
 
 POLL_SECONDS = 1.0
 LONGEST_WAIT_SECONDS = 3600.0
+MOST_WAITING = 20_000
 
 ANY_ACTION = "actions"
 
@@ -61,16 +63,21 @@ class Waiters:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._by_topic: defaultdict[str, set[Waiter]] = defaultdict(set)
+        self._count = 0
         self.stopping = False
 
     @contextmanager
     def on(self, topic: str, seconds: float) -> Iterator[Waiter]:
         """Enter this before the first look, so that no commit falls between look and wait."""
+        if seconds > 0 and self._count >= MOST_WAITING:
+            raise overloaded(f"{MOST_WAITING:,} requests are waiting")
         waiter = Waiter(0 if self.stopping else seconds)
         self._by_topic[topic].add(waiter)
+        self._count += 1
         try:
             yield waiter
         finally:
+            self._count -= 1
             self._by_topic[topic].discard(waiter)
             if not self._by_topic[topic]:
                 del self._by_topic[topic]

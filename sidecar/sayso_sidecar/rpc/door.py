@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Set
 from time import time_ns
 from typing import Any, NoReturn
 
@@ -18,6 +19,8 @@ from sayso_sidecar.errors import Reason, Refusal
 from sayso_sidecar.gate import fields
 from sayso_sidecar.gate.caller import Caller
 from sayso_sidecar.lifecycle.action import Action
+from sayso_sidecar.rpc.intake import Intake
+from sayso_sidecar.services import Service
 from sayso_sidecar.telemetry import Span, Tracer, caller_span
 from sayso_sidecar.telemetry.span import Attributes
 
@@ -45,12 +48,23 @@ CODES = {
     Reason.DATABASE_UNAVAILABLE: Code.UNAVAILABLE,
     Reason.OVERLOADED: Code.UNAVAILABLE,
     Reason.INTERNAL: Code.INTERNAL,
+    Reason.NOT_SERVED: Code.UNIMPLEMENTED,
 }
 _SERVER_FAULTS = {Code.UNAVAILABLE, Code.INTERNAL}
 # Clients drop a status whose trailers pass 8 KiB, and the message is in them twice, encoded.
 _MESSAGE_BYTES = 1000
 # Left of the RPC's deadline, to answer a wait in time.
 _ANSWER_SECONDS = 0.25
+
+# Every other RPC is the gate's.
+_SERVED_BY: dict[str, Set[Service]] = {
+    **dict.fromkeys(("Decide", "ResolveAction"), frozenset({Service.REVIEW})),
+    **dict.fromkeys(
+        ("GetAction", "ListActions", "WatchActions", "CancelAction", "GetRun", "ListRuns"),
+        frozenset({Service.GATE, Service.REVIEW}),
+    ),
+    "GetStatus": frozenset(Service),
+}
 
 
 class Rpc(Caller):
@@ -102,9 +116,13 @@ def seconds(duration: Duration) -> float:
 
 
 class Door:
-    def __init__(self, authenticator: Authenticator, tracer: Tracer) -> None:
+    def __init__(
+        self, authenticator: Authenticator, tracer: Tracer, services: Set[Service]
+    ) -> None:
         self._authenticator = authenticator
         self._tracer = tracer
+        self._services = services
+        self._intake = Intake()
 
     def handlers(
         self, descriptor: ServiceDescriptor, service: object
@@ -119,12 +137,17 @@ class Door:
         name = f"{method.containing_service.full_name}/{method.name}"
         parse = GetMessageClass(method.input_type).FromString
         identity: Attributes = (("rpc.system.name", "grpc"), ("rpc.method", name))
+        owners = _SERVED_BY.get(method.name, {Service.GATE})
+        served = bool(owners & self._services)
 
-        async def serve(request: bytes, context: Context) -> bytes | None:
+        async def serve(_requests: object, context: Context) -> bytes | None:
             rpc = Rpc(context, self._authenticator)
-            code = Code.OK
+            code, request = Code.OK, b""
             try:
                 rpc.authenticate()
+                if not served:
+                    raise _not_served(method.name, owners)
+                request = await self._intake.take(context)
                 if not method.server_streaming:
                     response: Message = await handle(rpc, parse(request))
                     return response.SerializeToString()
@@ -135,17 +158,20 @@ class Door:
                 code = Code.CANCELLED
                 raise
             except Exception as error:
-                refusal = _as_refusal(name, error)
-                code = CODES[refusal.reason]
-                rpc.attributes += (("sayso.error.reason", refusal.reason.name),)
-                await _abort(context, code, refusal)
+                reason, message = _explain(name, error, rpc)
+                code = CODES[reason]
+                rpc.attributes += (("sayso.error.reason", reason.name),)
             finally:
+                self._intake.release(request)
                 if self._tracer.enabled:
                     self._tracer.emit(_span(name, identity, rpc, code))
+            del request  # gRPC keeps an aborted call's frames until the next garbage collection
+            await _abort(context, reason, message)
 
+        # The same on the wire as unary, but gRPC leaves the request unread until it is asked for.
         if method.server_streaming:
-            return grpc.unary_stream_rpc_method_handler(serve)
-        return grpc.unary_unary_rpc_method_handler(serve)
+            return grpc.stream_stream_rpc_method_handler(serve)
+        return grpc.stream_unary_rpc_method_handler(serve)
 
 
 def _span(name: str, identity: Attributes, rpc: Rpc, code: Code) -> Span:
@@ -159,23 +185,30 @@ def _span(name: str, identity: Attributes, rpc: Rpc, code: Code) -> Span:
     return span
 
 
-def _as_refusal(name: str, error: Exception) -> Refusal:
-    if isinstance(error, Refusal):
-        return error
-    if isinstance(error, DecodeError):
-        return fields.invalid(f"The request is not a valid message for {name}.")
-    log.error("%s failed.", name, exc_info=error)
-    return Refusal(Reason.INTERNAL, "The sidecar failed. Its log says why. Do not run the tool.")
-
-
-async def _abort(context: Context, code: Code, refusal: Refusal) -> NoReturn:
-    message = str(refusal).encode()[:_MESSAGE_BYTES].decode(errors="ignore")
-    status = status_pb2.Status(code=code.value[0], message=message)
-    status.details.add().Pack(
-        error_details_pb2.ErrorInfo(reason=refusal.reason.name, domain="sayso")
+def _not_served(method: str, owners: Set[Service]) -> Refusal:
+    return Refusal(
+        Reason.NOT_SERVED,
+        f"This process does not serve {method}. Call one whose --services has "
+        f"{' or '.join(sorted(owners))}.",
     )
+
+
+def _explain(name: str, error: Exception, rpc: Rpc) -> tuple[Reason, str]:
+    if isinstance(error, Refusal):
+        return error.reason, str(error)
+    if isinstance(error, DecodeError):
+        return Reason.INVALID_FIELD, f"The request is not a valid message for {name}."
+    ids = {"trace_id": rpc.trace_id.hex(), "span_id": rpc.span_id.hex()}
+    log.error("%s failed.", name, exc_info=error, extra=ids)
+    return Reason.INTERNAL, "The sidecar failed. Its log says why. Do not run the tool."
+
+
+async def _abort(context: Context, reason: Reason, message: str) -> NoReturn:
+    code, message = CODES[reason], message.encode()[:_MESSAGE_BYTES].decode(errors="ignore")
+    status = status_pb2.Status(code=code.value[0], message=message)
+    status.details.add().Pack(error_details_pb2.ErrorInfo(reason=reason.name, domain="sayso"))
     trailers = (
         ("grpc-status-details-bin", status.SerializeToString()),
-        ("sayso-error-reason", refusal.reason.name),
+        ("sayso-error-reason", reason.name),
     )
     await context.abort(code, message, trailers)

@@ -1,6 +1,6 @@
 """The gRPC server, with health, reflection and a graceful stop."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Set
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
@@ -13,12 +13,16 @@ from sayso_sidecar.auth import Authenticator
 from sayso_sidecar.errors import UserError
 from sayso_sidecar.gate.core import Gate
 from sayso_sidecar.gate.fields import CHECKPOINT_BYTES
+from sayso_sidecar.gate.waiting import MOST_WAITING
 from sayso_sidecar.rpc.address import Address
 from sayso_sidecar.rpc.door import Door
 from sayso_sidecar.rpc.gate_service import GateService
+from sayso_sidecar.rpc.intake import SMALL_BYTES
 from sayso_sidecar.rpc.review_service import ReviewService
 from sayso_sidecar.rpc.run_service import RunService
 from sayso_sidecar.rpc.status_service import StatusService
+from sayso_sidecar.rpc.tls import Certificates
+from sayso_sidecar.services import Service
 
 _GRACE_SECONDS = 5
 
@@ -27,6 +31,12 @@ _OPTIONS = (
     ("grpc.so_reuseport", 0),
     # Room past every field's limit, so that the refusal can name the field.
     ("grpc.max_receive_message_length", 2 * CHECKPOINT_BYTES),
+    # Past these gRPC cancels calls with no reason given. Ours refuse sooner, and say why.
+    ("grpc.server.max_pending_requests", 2 * MOST_WAITING),
+    ("grpc.server.max_pending_requests_hard_limit", 2 * MOST_WAITING),
+    # Or gRPC widens its window until it buffers every request that is sent.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", SMALL_BYTES),
     # Clients may ping through a long wait, to notice a dead connection.
     ("grpc.http2.min_ping_interval_without_data_ms", 5000),
     ("grpc.keepalive_permit_without_calls", 1),
@@ -35,11 +45,15 @@ _OPTIONS = (
 
 @asynccontextmanager
 async def serving(
-    gate: Gate, authenticator: Authenticator, address: Address
+    gate: Gate,
+    authenticator: Authenticator,
+    address: Address,
+    services: Set[Service],
+    certificates: Certificates | None,
 ) -> AsyncIterator[Address]:
     """Yields the address with its real port."""
     server = grpc.aio.server(options=_OPTIONS)
-    door = Door(authenticator, gate.tracer)
+    door = Door(authenticator, gate.tracer, services)
     statuses = health.aio.HealthServicer()
     names = []
     for kind in (GateService, ReviewService, RunService, StatusService):
@@ -54,7 +68,10 @@ async def serving(
     )
 
     try:
-        port = server.add_insecure_port(str(address))
+        if certificates:
+            port = server.add_secure_port(str(address), certificates.credentials())
+        else:
+            port = server.add_insecure_port(str(address))
     except RuntimeError as error:
         raise UserError(f"Cannot listen on {address}. Choose another --listen.") from error
     await server.start()

@@ -8,12 +8,13 @@ from typing import Any, Self
 
 import asyncpg
 
-from sayso_sidecar.errors import Reason, Refusal, UserError
+from sayso_sidecar.errors import Reason, Refusal, UserError, overloaded
 from sayso_sidecar.text import visible
 
 log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 10.0
+MOST_QUEUED = 1000
 
 _OUTAGES = (
     OSError,  # timeouts too
@@ -33,7 +34,7 @@ _OUTAGES = (
 async def connect(url: str) -> "asyncpg.Connection[Any]":
     """One connection of its own, for a command or for the start of a sidecar."""
     try:
-        return await asyncpg.connect(url, timeout=TIMEOUT_SECONDS)
+        return await asyncpg.connect(url, timeout=TIMEOUT_SECONDS, statement_cache_size=0)
     except ValueError as error:
         # The library's message can quote the password.
         raise UserError(
@@ -47,26 +48,48 @@ async def connect(url: str) -> "asyncpg.Connection[Any]":
         ) from error
 
 
+async def _is_pooled(url: str) -> bool:
+    """A pooler makes up the process id that it greets a client with."""
+    connection = await connect(url)
+    try:
+        real: int = await connection.fetchval("SELECT pg_backend_pid()")
+        return real != connection.get_server_pid()
+    finally:
+        connection.terminate()
+
+
 class Database:
-    def __init__(self, url: str, pool: "asyncpg.Pool[Any]") -> None:
+    def __init__(self, url: str, pool: "asyncpg.Pool[Any]", *, pooled: bool) -> None:
         self.url = url
+        # Behind a pooler a session ends with its transaction: no LISTEN, no prepared statements.
+        self.pooled = pooled
         self._pool = pool
+        self._queued = 0
         self.outage = ""  # why the last query got no answer
 
     @classmethod
     @asynccontextmanager
     async def open(cls, url: str, pool_size: int) -> AsyncIterator[Self]:
+        pooled = await _is_pooled(url)
         pool = await asyncpg.create_pool(
-            url, min_size=0, max_size=pool_size, timeout=TIMEOUT_SECONDS, reset=_keep_session
+            url,
+            min_size=0,
+            max_size=pool_size,
+            timeout=TIMEOUT_SECONDS,
+            reset=_keep_session,
+            statement_cache_size=0 if pooled else 200,
         )
         try:
-            yield cls(url, pool)
+            yield cls(url, pool, pooled=pooled)
         finally:
             pool.terminate()
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator["asyncpg.pool.PoolConnectionProxy[Any]"]:
         """Everything done with it, the wait for it included, shares one timeout."""
+        if self._queued >= MOST_QUEUED:
+            raise overloaded(f"{MOST_QUEUED:,} requests are waiting for the database")
+        self._queued += 1
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 connection = await self._pool.acquire()
@@ -86,6 +109,8 @@ class Database:
                 Reason.DATABASE_UNAVAILABLE,
                 "The database did not answer. Send the same request again.",
             ) from error
+        finally:
+            self._queued -= 1
         if self.outage:
             self.outage = ""
             log.info("The database is answering again.")

@@ -7,6 +7,7 @@ import asyncpg
 
 from sayso_sidecar.errors import UserError
 from sayso_sidecar.store.database import connect
+from sayso_sidecar.text import visible
 
 _MIGRATIONS = {int(folder.name): folder for folder in (files(__package__) / "migrations").iterdir()}
 LATEST = max(_MIGRATIONS)
@@ -17,6 +18,12 @@ _BEGIN = """
     CREATE TABLE IF NOT EXISTS sayso.migrations (
         version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())
 """
+_GRANT = """
+    GRANT USAGE ON SCHEMA sayso TO %1$I;
+    GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA sayso TO %1$I;
+    GRANT USAGE ON ALL SEQUENCES IN SCHEMA sayso TO %1$I;
+    REVOKE INSERT, UPDATE, DELETE ON sayso.migrations FROM %1$I;
+"""
 _NEEDED_SETTINGS = {
     "server_encoding": "UTF8",
     # The write functions rely on seeing what was committed while they waited for a lock.
@@ -24,17 +31,19 @@ _NEEDED_SETTINGS = {
 }
 
 
-async def migrate(url: str) -> None:
+async def migrate(url: str, grant_to: str | None = None) -> None:
     """Safe when several sidecars start at once. If it is up to date, reading is enough."""
     connection = await connect(url)
     try:
         await _check_settings(connection)
         if await schema_version(connection) < LATEST:
             await _apply_missing(connection)
+        if grant_to:
+            await _grant(connection, grant_to)
     except asyncpg.PostgresError as error:
         raise UserError(
-            f"Cannot prepare the database: {error}. Nothing was changed. "
-            "Connect as a role that may create the schema `sayso` in it."
+            f"Cannot prepare the database: {error}. Connect as a role that may create and own the "
+            "schema `sayso`, or as such a role run `sayso migrate --grant ROLE` for this one."
         ) from error
     finally:
         connection.terminate()
@@ -63,6 +72,15 @@ async def _apply_missing(connection: "asyncpg.Connection[Any]") -> None:
             for file in sorted(_MIGRATIONS[version].iterdir(), key=lambda file: file.name):
                 await connection.execute(file.read_text("utf-8"))
             await connection.execute("INSERT INTO sayso.migrations VALUES ($1)", version)
+
+
+async def _grant(connection: "asyncpg.Connection[Any]", role: str) -> None:
+    if not await connection.fetchval("SELECT true FROM pg_roles WHERE rolname = $1", role):
+        raise UserError(f"The schema is up to date, but there is no role {visible(role)} to grant.")
+    statements = await connection.fetchval("SELECT format($1, $2::text)", _GRANT, role)
+    async with connection.transaction():
+        await connection.execute(_LOCK)
+        await connection.execute(statements)
 
 
 async def _check_settings(connection: "asyncpg.Connection[Any]") -> None:

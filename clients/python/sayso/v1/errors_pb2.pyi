@@ -59,6 +59,8 @@ class _ErrorReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     """UNAVAILABLE: the sidecar is past its capacity. Send the same request again."""
     ERROR_REASON_INTERNAL: _ErrorReason.ValueType  # 18
     """INTERNAL: a fault in the sidecar, described in its log."""
+    ERROR_REASON_NOT_SERVED: _ErrorReason.ValueType  # 19
+    """UNIMPLEMENTED: this process does not run the service that the RPC belongs to."""
 
 class ErrorReason(_ErrorReason, metaclass=_ErrorReasonEnumTypeWrapper):
     """Why an RPC failed. A "no" from the policy or a reviewer is never an error.
@@ -105,4 +107,6 @@ ERROR_REASON_OVERLOADED: ErrorReason.ValueType  # 17
 """UNAVAILABLE: the sidecar is past its capacity. Send the same request again."""
 ERROR_REASON_INTERNAL: ErrorReason.ValueType  # 18
 """INTERNAL: a fault in the sidecar, described in its log."""
+ERROR_REASON_NOT_SERVED: ErrorReason.ValueType  # 19
+"""UNIMPLEMENTED: this process does not run the service that the RPC belongs to."""
 global___ErrorReason = ErrorReason

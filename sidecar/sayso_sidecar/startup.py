@@ -1,0 +1,143 @@
+"""Turns what `sayso serve` was told into the parts of a sidecar."""
+
+import logging
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from sayso_sidecar import datadir
+from sayso_sidecar.auth import Authenticator, local_admin_token
+from sayso_sidecar.auth.principal import ANY_AGENT, Principal, Role
+from sayso_sidecar.errors import UserError
+from sayso_sidecar.gate import fields
+from sayso_sidecar.gate.reloading import PolicyFile
+from sayso_sidecar.policy import Policy, read_policy
+from sayso_sidecar.rpc.address import Address
+from sayso_sidecar.rpc.tls import Certificates
+from sayso_sidecar.services import Service, parse_services
+from sayso_sidecar.telemetry import Tracer
+from sayso_sidecar.web.site import Site, origin
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    policy: Path
+    listen: str
+    database_url: str | None
+    data_dir: Path | None
+    identities: Path | None
+    pool_size: int
+    http: str | None
+    public_url: str | None
+    trace_url: str | None
+    oidc: Path | None
+    services: str
+    agent: str | None
+    embedded: bool
+    tls_cert: Path | None
+    tls_key: Path | None
+    tls_client_ca: Path | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Parts:
+    policy: Policy
+    policy_file: PolicyFile
+    address: Address
+    services: frozenset[Service]
+    certificates: Certificates | None
+    public_url: str  # with no slash at its end; empty if there is none
+    site: Site | None
+    authenticator: Authenticator
+    tracer: Tracer
+    database_url: str
+    data_dir: Path | None
+
+
+def prepare(settings: Settings, stack: ExitStack) -> Parts:
+    """Checks what the user typed before anything is created or started."""
+    policy_file = PolicyFile(settings.policy)
+    policy = read_policy(settings.policy)
+    address = Address.parse(settings.listen)
+    if not settings.identities and not address.is_local:
+        raise UserError(
+            f"{address} can be reached from other machines, so callers need tokens. "
+            "Add --identities FILE, or listen on 127.0.0.1 or unix:PATH."
+        )
+    if not (settings.database_url or settings.embedded):
+        raise UserError("The embedded Postgres is turned off here. Give --database-url.")
+    services = parse_services(settings.services)
+    certificates = Certificates.from_flags(
+        settings.tls_cert, settings.tls_key, settings.tls_client_ca
+    )
+    if certificates and address.socket_path:
+        raise UserError("A Unix socket takes no TLS. Listen on HOST:PORT, or leave --tls-cert out.")
+    agent = _fixed_agent(settings)
+    authenticator = _read_identities(settings)
+    if agent and settings.database_url and not settings.data_dir:
+        authenticator = Authenticator.only(agent)
+    public_url = origin(settings.public_url)
+    site = _site(settings, public_url, services, has_admin=authenticator is None)
+    address.require_free()
+    tracer = stack.enter_context(closing(Tracer.from_environment()))
+
+    data_dir, database_url = settings.data_dir, settings.database_url
+    if data_dir or not (authenticator and database_url):
+        data_dir = datadir.prepare(data_dir)
+        if not authenticator:
+            authenticator = Authenticator.local(local_admin_token(data_dir), agent or ANY_AGENT)
+        if not database_url:
+            from sayso_sidecar.store.embedded import embedded_postgres
+
+            log.info("No --database-url, so starting an embedded Postgres in %s.", data_dir)
+            database_url = stack.enter_context(embedded_postgres(data_dir))
+    assert authenticator and database_url
+    return Parts(
+        policy=policy,
+        policy_file=policy_file,
+        address=address,
+        services=services,
+        certificates=certificates,
+        public_url=public_url,
+        site=site,
+        authenticator=authenticator,
+        tracer=tracer,
+        database_url=database_url,
+        data_dir=data_dir,
+    )
+
+
+def _fixed_agent(settings: Settings) -> Principal | None:
+    if settings.agent is None:
+        return None
+    if settings.identities:
+        raise UserError("--agent names every caller, and so does --identities. Give one of them.")
+    return Principal(fields.name("--agent", settings.agent.strip(), required=True), Role.AGENT)
+
+
+def _site(
+    settings: Settings, public_url: str, services: frozenset[Service], *, has_admin: bool
+) -> Site | None:
+    can_review = Service.REVIEW in services and (has_admin or settings.identities)
+    http = settings.http or (None if can_review else "off")
+    site = Site.parse(http, public_url, settings.trace_url, local=not settings.identities)
+    if site and not can_review:
+        raise UserError(
+            "No one could decide in this process's inbox. Leave --http out, or run it with "
+            "`review` among --services and without --agent."
+        )
+    if settings.oidc and site and not public_url:
+        raise UserError("--oidc needs --public-url, to which the provider sends people back.")
+    return site
+
+
+def _read_identities(settings: Settings) -> Authenticator | None:
+    if not settings.oidc:
+        return Authenticator.from_file(settings.identities) if settings.identities else None
+    if not settings.identities:
+        raise UserError("--oidc signs in people. Add --identities FILE for the agents' tokens.")
+    from sayso_sidecar.auth.oidc import OidcAuthenticator
+
+    return OidcAuthenticator.from_files(settings.identities, settings.oidc)
