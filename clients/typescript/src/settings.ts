@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import type { SecureContextOptions } from "node:tls";
 import { refuseUnknown } from "./errors.js";
 
@@ -48,4 +49,10 @@ export function settingsOf(options: GateOptions) {
   }
   const address = (server || process.env.SAYSO_SERVER || "127.0.0.1:7297").trim();
   return { server: address, token: token.trim(), agent, tls, timeoutMs, leaseMs, logger };
+}
+
+export function tlsFromEnvironment(): SecureContextOptions {
+  const read = (path: string | undefined) => (path ? readFileSync(path) : undefined);
+  const { SAYSO_SERVER_CA, SAYSO_CLIENT_CERT, SAYSO_CLIENT_KEY } = process.env;
+  return { ca: read(SAYSO_SERVER_CA), cert: read(SAYSO_CLIENT_CERT), key: read(SAYSO_CLIENT_KEY) };
 }

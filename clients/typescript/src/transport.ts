@@ -13,7 +13,7 @@ import {
 } from "@bufbuild/protobuf";
 import * as grpc from "@grpc/grpc-js";
 import { SaysoError, Unavailable } from "./errors.js";
-import type { Settings } from "./settings.js";
+import { type Settings, tlsFromEnvironment } from "./settings.js";
 import { headers } from "./tracing.js";
 import { pauses } from "./waiting.js";
 
@@ -59,7 +59,9 @@ export class Transport {
     this.#settings = settings;
     this.#target = server.replace(/^https?:\/\/(.*?)\/*$/, "$1");
     if (tls || server.startsWith("https://")) {
-      this.#tls = grpc.credentials.createFromSecureContext(createSecureContext(tls));
+      this.#tls = grpc.credentials.createFromSecureContext(
+        createSecureContext(tls ?? tlsFromEnvironment()),
+      );
     }
   }
 

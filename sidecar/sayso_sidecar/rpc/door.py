@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Set
 from time import time_ns
-from typing import Any, NoReturn
+from typing import Any
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
@@ -166,7 +166,7 @@ class Door:
                 if self._tracer.enabled:
                     self._tracer.emit(_span(name, identity, rpc, code))
             del request  # gRPC keeps an aborted call's frames until the next garbage collection
-            await _abort(context, reason, message)
+            return await _abort(context, reason, message)
 
         # The same on the wire as unary, but gRPC leaves the request unread until it is asked for.
         if method.server_streaming:
@@ -203,7 +203,7 @@ def _explain(name: str, error: Exception, rpc: Rpc) -> tuple[Reason, str]:
     return Reason.INTERNAL, "The sidecar failed. Its log says why. Do not run the tool."
 
 
-async def _abort(context: Context, reason: Reason, message: str) -> NoReturn:
+async def _abort(context: Context, reason: Reason, message: str) -> bytes:
     code, message = CODES[reason], message.encode()[:_MESSAGE_BYTES].decode(errors="ignore")
     status = status_pb2.Status(code=code.value[0], message=message)
     status.details.add().Pack(error_details_pb2.ErrorInfo(reason=reason.name, domain="sayso"))
@@ -211,4 +211,4 @@ async def _abort(context: Context, reason: Reason, message: str) -> NoReturn:
         ("grpc-status-details-bin", status.SerializeToString()),
         ("sayso-error-reason", reason.name),
     )
-    await context.abort(code, message, trailers)
+    return await context.abort(code, message, trailers)
