@@ -15,7 +15,7 @@ bench: .venv/test.ok .venv/bench.ok .tools/cerbos.ok
 faults: .venv/test.ok
 	$(BIN)/python -m tests.faults $(ARGS)
 
-lint: .venv/lint.ok
+lint: .venv/lint.ok .venv/frameworks.ok
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
