@@ -29,6 +29,7 @@ COMMANDS = {
     "identity": "cli.identity:app",
     "policy": "cli.policy:app",
     "worker": "cli.worker:worker",
+    "resend-spans": "cli.resend:resend_spans",
 }
 
 _SETTINGS: dict[str, Any] = {

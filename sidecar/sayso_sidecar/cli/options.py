@@ -1,9 +1,12 @@
 """Options that several commands share. Give each a default of None (False for `Json`)."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from sayso_sidecar.errors import UserError
 
 Server = Annotated[
     str | None,
@@ -33,6 +36,26 @@ DataDir = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Since = Annotated[
+    str | None,
+    typer.Option(
+        "--since", metavar="WHEN", help="How far back: 7d, 2026-03-01, or a time with a zone."
+    ),
+]
 ActionId = Annotated[
     str, typer.Argument(metavar="ID", help="The action's id, or at least its first 4 characters.")
 ]
+
+
+def start_time(since: str | None) -> datetime | None:
+    if not since:
+        return None
+    from sayso_sidecar.policy.offline.terms import parse_time
+    from sayso_sidecar.yamlmodel import as_duration
+
+    try:
+        if "-" not in since:
+            return datetime.now(UTC) - as_duration(since)
+        return parse_time(since if ":" in since else f"{since}T00:00Z")
+    except ValueError as fault:
+        raise UserError(f"--since: {fault}") from None
