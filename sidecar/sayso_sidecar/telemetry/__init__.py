@@ -1,4 +1,4 @@
-"""Spans, and their export over OTLP."""
+"""Spans and metrics, and their export."""
 
 from sayso_sidecar.telemetry.context import caller_span, new_span_id, new_trace_id
 from sayso_sidecar.telemetry.span import Span, SpanRef

@@ -11,9 +11,9 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from sayso_sidecar.telemetry.encoding import Encoder
-from sayso_sidecar.telemetry.settings import Destination, Settings
+from sayso_sidecar.telemetry.settings import Settings
 from sayso_sidecar.telemetry.span import Span
-from sayso_sidecar.telemetry.transport import ExportError, Transport
+from sayso_sidecar.telemetry.transport import ExportError, open_transport
 from sayso_sidecar.text import shorten, visible
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class Exporter:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._encoder = Encoder(settings.resource, "sayso", version("sayso"))
-        self._transport = _transport(settings.destination)
+        self._transport = open_transport(settings.destination)
         self._queue: deque[bytes] = deque()
         self._wake = threading.Event()
         self._closing = threading.Event()
@@ -146,13 +146,3 @@ class Exporter:
                 to.protocol,
                 visible(shorten(problem, 400)),
             )
-
-
-def _transport(to: Destination) -> Transport:
-    if to.protocol == "grpc":
-        from sayso_sidecar.telemetry.grpc_transport import GrpcTransport
-
-        return GrpcTransport(to)
-    from sayso_sidecar.telemetry.http_transport import HttpTransport
-
-    return HttpTransport(to)

@@ -10,7 +10,10 @@ from google.rpc.status_pb2 import Status
 from sayso_sidecar.telemetry.settings import Destination
 from sayso_sidecar.telemetry.transport import ExportError
 
-_EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+_EXPORT = {
+    "traces": "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+    "metrics": "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+}
 _WORTH_A_RETRY = {
     grpc.StatusCode.CANCELLED,
     grpc.StatusCode.DEADLINE_EXCEEDED,
@@ -35,7 +38,7 @@ class GrpcTransport:
         else:
             self._channel = grpc.insecure_channel(to.address, _OPTIONS, compression)
         self._export: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(
-            _EXPORT, None, None
+            _EXPORT[to.signal], None, None
         )
         self._metadata = tuple(to.headers.items())
         self._timeout = to.timeout

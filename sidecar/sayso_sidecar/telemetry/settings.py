@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from sayso_sidecar.errors import UserError
 from sayso_sidecar.telemetry.span import Attributes, SpanRef
+
+Signal = Literal["traces", "metrics"]
 
 _SAMPLERS = ("always_on", "always_off", "traceidratio")
 _HEADER_NAME = re.compile(r"[a-z0-9_.-]+")
@@ -30,6 +32,7 @@ class Sampler(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Destination:
+    signal: Signal
     protocol: str
     url: str  # always http:// or https://
     headers: Mapping[str, str]
@@ -69,6 +72,13 @@ class Settings:
     batch_size: int
     delay: float
     retry_for: float
+
+
+@dataclass(frozen=True, slots=True)
+class MetricSettings:
+    destination: Destination
+    resource: Attributes
+    interval: float
 
 
 class _Variable(NamedTuple):
@@ -112,24 +122,28 @@ class _Variable(NamedTuple):
 
 
 class _Environment:
-    def __init__(self, variables: Mapping[str, str]) -> None:
+    def __init__(self, variables: Mapping[str, str], signal: Signal) -> None:
         self._variables = variables
+        self.signal = signal
 
     def otel(self, suffix: str) -> _Variable:
         return _Variable(f"OTEL_{suffix}", self._variables.get(f"OTEL_{suffix}", "").strip())
 
     def otlp(self, suffix: str) -> _Variable:
-        for_traces = self.otel(f"EXPORTER_OTLP_TRACES_{suffix}")
-        return for_traces if for_traces.text else self.otel(f"EXPORTER_OTLP_{suffix}")
+        own = self.otel(f"EXPORTER_OTLP_{self.signal.upper()}_{suffix}")
+        return own if own.text else self.otel(f"EXPORTER_OTLP_{suffix}")
+
+    def exports(self) -> bool:
+        exporter = self.otel(f"{self.signal.upper()}_EXPORTER")
+        if self.otel("SDK_DISABLED").flag() or exporter.choice("otlp", "none") == "none":
+            return False
+        return bool(exporter.text or self.otlp("ENDPOINT").text)
 
 
 def read_settings(variables: Mapping[str, str]) -> Settings | None:
     """None if spans are not to be exported."""
-    env = _Environment(variables)
-    exporter = env.otel("TRACES_EXPORTER")
-    if env.otel("SDK_DISABLED").flag() or exporter.choice("otlp", "none") == "none":
-        return None
-    if not exporter.text and not env.otlp("ENDPOINT").text:
+    env = _Environment(variables, "traces")
+    if not env.exports():
         return None
     queue_size = env.otel("BSP_MAX_QUEUE_SIZE").number(16384, "spans")
     batch_size = env.otel("BSP_MAX_EXPORT_BATCH_SIZE").number(1024, "spans")
@@ -144,12 +158,23 @@ def read_settings(variables: Mapping[str, str]) -> Settings | None:
     )
 
 
+def read_metric_settings(variables: Mapping[str, str]) -> MetricSettings | None:
+    """None if metrics are not to be pushed."""
+    env = _Environment(variables, "metrics")
+    # Pods often share their variables, and for other programs this one means "wait to be scraped".
+    if env.otel("METRICS_EXPORTER").text.lower() == "prometheus" or not env.exports():
+        return None
+    interval = env.otel("METRIC_EXPORT_INTERVAL").number(60000, "milliseconds", least=100)
+    return MetricSettings(_destination(env), _resource(env), interval / 1000)
+
+
 def _destination(env: _Environment) -> Destination:
     protocol = env.otlp("PROTOCOL").choice("grpc", "http/protobuf")
     certificate, key = env.otlp("CLIENT_CERTIFICATE"), env.otlp("CLIENT_KEY")
     if bool(certificate.text) != bool(key.text):
         raise UserError(f"Set both {certificate.name} and {key.name}, or neither.")
     return Destination(
+        signal=env.signal,
         protocol=protocol,
         url=_url(env, protocol),
         headers=_headers(env.otlp("HEADERS")),
@@ -179,9 +204,9 @@ def _url(env: _Environment, protocol: str) -> str:
         raise endpoint.bad(f"Write a URL such as http://collector:{port}.")
     if protocol == "grpc" and parts.path.strip("/"):
         raise endpoint.bad("gRPC takes no path. Set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf.")
-    if protocol == "grpc" or "_TRACES_" in endpoint.name:
+    if protocol == "grpc" or env.signal.upper() in endpoint.name:
         return url
-    return parts._replace(path=f"{parts.path.rstrip('/')}/v1/traces").geturl()
+    return parts._replace(path=f"{parts.path.rstrip('/')}/v1/{env.signal}").geturl()
 
 
 def _headers(variable: _Variable) -> dict[str, str]:

@@ -1,6 +1,8 @@
-"""What the tracer asks of a way to reach a collector."""
+"""The ways to reach a collector."""
 
 from typing import Protocol
+
+from sayso_sidecar.telemetry.settings import Destination
 
 
 class ExportError(Exception):
@@ -15,3 +17,13 @@ class Transport(Protocol):
         """Returns the collector's response, or raises ExportError."""
 
     def close(self) -> None: ...
+
+
+def open_transport(to: Destination) -> Transport:
+    if to.protocol == "grpc":
+        from sayso_sidecar.telemetry.grpc_transport import GrpcTransport
+
+        return GrpcTransport(to)
+    from sayso_sidecar.telemetry.http_transport import HttpTransport
+
+    return HttpTransport(to)
