@@ -1,0 +1,89 @@
+"""What a receiver is told about one event. It holds no payload, and its text is masked."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum, auto
+
+from sayso_sidecar.gate.core import Gate
+from sayso_sidecar.gate.masking import Masks
+from sayso_sidecar.lifecycle.states import State
+from sayso_sidecar.store.actions import read_action
+from sayso_sidecar.store.outbox import Message
+from sayso_sidecar.text import shorten, visible
+
+_LONGEST_TEXT = 1500
+
+
+class Kind(StrEnum):
+    """`sayso.address_messages`, in the schema, says which events are which."""
+
+    HELD = auto()
+    ESCALATED = auto()
+    APPROVED = auto()
+    REJECTED = auto()
+    EXPIRED = auto()
+    CANCELLED = auto()
+    IN_DOUBT = auto()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Notice:
+    kind: Kind
+    at: datetime
+    event_id: int
+    action_id: str
+    revision: int
+    policy: str
+    tool: str
+    agent: str
+    on_behalf_of: str
+    run_id: str
+    actor: str
+    rules: tuple[str, ...]
+    groups: tuple[str, ...]
+    summary: str
+    reason: str
+    note: str
+    expires_at: datetime | None
+    trace_id: str
+    url: str  # empty without --public-url
+    outdated: bool  # it asks for something that is no longer needed
+
+
+_ASKS = {Kind.HELD: State.PENDING, Kind.ESCALATED: State.PENDING, Kind.IN_DOUBT: State.IN_DOUBT}
+
+
+async def compose(gate: Gate, message: Message, public_url: str) -> Notice | None:
+    """None if the action has been deleted."""
+    seen, event = await read_action(gate.database, message.action_id), message.event
+    if not (seen and event and event.at):
+        return None
+    action, kind = seen.action, Kind(message.kind)
+    masks = await Masks.of(gate, action)
+
+    def safe(text: str) -> str:
+        return shorten(visible(masks.scrub(text)), _LONGEST_TEXT)
+
+    return Notice(
+        kind=kind,
+        at=event.at,
+        event_id=event.id,
+        action_id=action.id,
+        revision=event.revision,
+        policy=action.policy_name,
+        tool=action.tool,
+        agent=action.agent,
+        on_behalf_of=action.on_behalf_of,
+        run_id=action.run_id,
+        actor=event.actor,
+        rules=event.detail.rules,
+        groups=message.groups,
+        summary=safe(message.summary),
+        reason=safe(message.reason),
+        note=safe(event.note) if event.note not in (message.reason, "Approved.") else "",
+        expires_at=message.expires_at,
+        trace_id=event.trace_id,
+        url=public_url and f"{public_url}/actions/{action.id}",
+        outdated=kind in _ASKS
+        and (action.state is not _ASKS[kind] or action.revision != event.revision),
+    )

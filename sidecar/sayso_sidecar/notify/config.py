@@ -1,0 +1,193 @@
+"""The `--notify` file: who is told of what, and where the secrets for that are."""
+
+import logging
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, NamedTuple, Self, TypeVar
+from urllib.parse import urlsplit
+
+import httpx2
+from pydantic import AfterValidator, BeforeValidator, PlainValidator, WrapValidator, model_validator
+
+from sayso_sidecar.errors import UserError
+from sayso_sidecar.gate.notices import Kind
+from sayso_sidecar.notify.channel import Channel
+from sayso_sidecar.notify.slack import Slack
+from sayso_sidecar.notify.webhook import Webhook, signing_key
+from sayso_sidecar.store.outbox import Route
+from sayso_sidecar.text import shorten, visible
+from sayso_sidecar.yamlfile import Document, FileError, Location, read_text
+from sayso_sidecar.yamlmodel import Many, Model, Name, Text, as_text, one_of, validate
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+MOST_RECEIVERS = 100
+_LOOKS_SECRET = re.compile(r"https?:/\S+|whsec_[\w+/=]+")
+
+
+class Reference(Model):
+    file: Text = ""
+    env: Text = ""
+
+    @model_validator(mode="after")
+    def _names_one_place(self) -> Self:
+        if bool(self.file) == bool(self.env):
+            raise ValueError("give either `file` or `env`")
+        return self
+
+
+def _by_reference(given: object) -> object:
+    if not isinstance(given, dict):
+        raise ValueError("keep secrets out of this file: write {file: PATH} or {env: VARIABLE}")
+    return given
+
+
+def _or_written_out(given: object, as_reference: Callable[[object], Reference]) -> Reference | str:
+    return as_reference(given) if isinstance(given, dict) else as_text(given)
+
+
+def _some(items: tuple[T, ...]) -> tuple[T, ...]:
+    if not items:
+        raise ValueError("this list is empty; fill it, or remove it to mean all")
+    return items
+
+
+_Secret = Annotated[Reference, BeforeValidator(_by_reference)]
+_Address = Annotated[Reference, WrapValidator(_or_written_out)]  # or text
+_Names = Annotated[Many[Name], AfterValidator(_some)]
+_Kinds = Annotated[Many[Annotated[Kind, PlainValidator(one_of(*Kind))]], AfterValidator(_some)]
+
+
+class ReceiverSpec(Model):
+    name: Name
+    slack: _Secret | None = None
+    webhook: _Address | None = None
+    secret: Many[_Secret] = ()
+    events: _Kinds = ()
+    groups: _Names = ()
+    policies: _Names = ()
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if bool(self.slack) == bool(self.webhook):
+            raise ValueError("give this receiver either `slack` or `webhook`")
+        if self.webhook and not self.secret:
+            raise ValueError("a webhook is signed: add `secret: {file: PATH}` or `{env: VARIABLE}`")
+        if self.slack and self.secret:
+            raise ValueError("Slack's address is its only secret; remove `secret`")
+        return self
+
+
+class NotifySpec(Model):
+    receivers: Many[ReceiverSpec]
+
+
+class Receiver(NamedTuple):
+    route: Route
+    channel: Channel
+
+
+class NotifyFile:
+    """Raises `FileError` at the start. Later, a bad file leaves the last good one in force."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._inputs: dict[Path, str | None] = {}  # each file read, or None if it could not be
+        self.reload_error = ""
+        self.receivers = self._load()
+
+    def reload_if_changed(self) -> bool:
+        if all(_text_or_none(path) == text for path, text in self._inputs.items()):
+            return False
+        try:
+            self.receivers, self.reload_error = self._load(), ""
+        except UserError as error:
+            self.reload_error = str(error)
+            log.error("Keeping the last good receivers.\n%s", error)
+            return False
+        log.info("Reloaded the receivers in %s: %d in all.", self._path, len(self.receivers))
+        return True
+
+    def _load(self) -> dict[str, Receiver]:
+        self._inputs = {}
+        document = Document(self._read(self._path), str(self._path))
+        spec = validate(document, NotifySpec)
+        receivers: dict[str, Receiver] = {}
+        for index, each in enumerate(spec.receivers if spec else ()):
+            where = ("receivers", index)
+            if index == MOST_RECEIVERS:
+                document.report(where, f"the limit is {MOST_RECEIVERS} receivers; remove some")
+                break
+            if each.name in receivers:
+                document.report((*where, "name"), "duplicate name; give each receiver its own")
+            route = Route(each.name, each.events, each.groups, each.policies)
+            receivers[each.name] = Receiver(route, self._channel(each, document, where))
+        _raise_problems(document)
+        return receivers
+
+    def _channel(self, spec: ReceiverSpec, document: Document, where: Location) -> Channel:
+        def resolve(reference: Reference, read: Callable[[str], T], *key: str | int) -> T | None:
+            try:
+                return read(self._value(reference))
+            except (ValueError, FileError) as fault:
+                document.report((*where, *key), str(fault))
+                return None
+
+        if spec.slack:
+            return Slack(resolve(spec.slack, _slack_url, "slack") or "")
+        assert spec.webhook
+        keys = (resolve(each, signing_key, "secret", i) for i, each in enumerate(spec.secret))
+        return Webhook(resolve(spec.webhook, _url, "webhook") or "", tuple(filter(None, keys)))
+
+    def _value(self, reference: Reference | str) -> str:
+        if isinstance(reference, str):
+            return reference
+        if reference.file:
+            return self._read(self._path.parent / reference.file).strip()
+        if not (value := os.environ.get(reference.env, "").strip()):
+            raise ValueError(f"the variable {reference.env} is not set; set it and restart")
+        return value
+
+    def _read(self, path: Path) -> str:
+        self._inputs[path] = None
+        text = self._inputs[path] = read_text(path)
+        return text
+
+
+def _text_or_none(path: Path) -> str | None:
+    with suppress(FileError):
+        return read_text(path)
+    return None
+
+
+def _url(text: str) -> str:
+    with suppress(ValueError, httpx2.InvalidURL):
+        url = httpx2.URL(text)
+        sound = url.host and urlsplit(text).port != 0 and not re.search(r"\s", text)
+        if url.scheme in ("http", "https") and sound:
+            return text
+    raise ValueError("this is not a web address; write it in full, from its scheme on")
+
+
+def _slack_url(text: str) -> str:
+    url = urlsplit(_url(text))
+    if url.scheme != "https" and url.hostname not in ("localhost", "127.0.0.1", "::1"):
+        raise ValueError("Slack's address is a secret, so it must be an https one")
+    return text
+
+
+def _raise_problems(document: Document) -> None:
+    """Without quoting the lines, as other files' errors do: one may hold a pasted secret."""
+    if document.problems:
+        raise FileError(
+            "\n".join(
+                f"{visible(document.source)}:{problem.line}:{problem.column}: "
+                + shorten(visible(_LOOKS_SECRET.sub("…", problem.message)), 600)
+                for problem in sorted(document.problems)
+            )
+        )

@@ -1,0 +1,184 @@
+"""Delivers the outbox. Any number of replicas may: each receiver is leased to one at a time."""
+
+import asyncio
+import logging
+import random
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+
+import httpx2
+
+from sayso_sidecar.errors import Refusal
+from sayso_sidecar.gate import waiting
+from sayso_sidecar.gate.core import Gate
+from sayso_sidecar.gate.notices import compose
+from sayso_sidecar.gate.upkeep import every, running
+from sayso_sidecar.notify import sending
+from sayso_sidecar.notify.channel import Channel, Failure
+from sayso_sidecar.notify.config import NotifyFile
+from sayso_sidecar.store import outbox
+from sayso_sidecar.store.outbox import Message
+from sayso_sidecar.text import visible
+
+log = logging.getLogger(__name__)
+
+_LEASE = timedelta(seconds=sending.TIMEOUT_SECONDS + 10)
+_REGISTER_SECONDS = 15.0
+# Long enough for a changed file to reach every replica, or a mistake in it to be undone.
+_RETIRE_AFTER = timedelta(minutes=5)
+_GRACE_SECONDS = 3.0
+
+# A failure rests the receiver briefly and the message for longer. So a dead receiver gets few
+# requests however much waits, and a message that it chokes on does not hold up the others.
+_LONGEST_REST_SECONDS = 30.0
+_LONGEST_RETRY_SECONDS = 600.0
+_LONGEST_ASKED_SECONDS = 3600.0
+_OUTCOMES = ("delivered", "skipped", "failed")
+
+
+@asynccontextmanager
+async def delivering(gate: Gate, file: NotifyFile, public_url: str) -> AsyncIterator[None]:
+    if not public_url:
+        log.warning("Notifications will not link to the inbox. Add --public-url.")
+    async with sending.open_client() as client:
+        courier = _Courier(gate, file, public_url, client)
+        await courier.register()
+        try:
+            async with running(
+                every(1, courier.reload),
+                every(_REGISTER_SECONDS, courier.register),
+                every(0.1, courier.dispatch),
+            ):
+                yield
+        finally:
+            await courier.finish()
+
+
+class _Courier:
+    def __init__(
+        self, gate: Gate, file: NotifyFile, public_url: str, client: httpx2.AsyncClient
+    ) -> None:
+        self._gate = gate
+        self._file = file
+        self._public_url = public_url
+        self._client = client
+        self._deliveries: set[asyncio.Task[None]] = set()
+        # However many receivers are busy, delivery takes one connection from the checks' pool.
+        self._one_query = asyncio.Lock()
+        self._waiter: waiting.Waiter | None = None
+        gate.stale_files["notify"] = False
+
+    async def reload(self) -> None:
+        changed = self._file.reload_if_changed()
+        self._gate.stale_files["notify"] = bool(self._file.reload_error)
+        if changed:
+            await self.register()
+
+    async def register(self) -> None:
+        database, receivers = self._gate.database, self._file.receivers
+        counted = self._gate.meters.deliveries
+        keys = [(name, outcome) for name in receivers for outcome in _OUTCOMES]
+        self._gate.meters.deliveries = {key: counted.get(key, 0) for key in keys}
+        async with self._one_query:
+            await outbox.serve_receivers(database, [each.route for each in receivers.values()])
+            retired = await outbox.retire_receivers(database, _RETIRE_AFTER)
+        for name, dropped in retired.items():
+            log.warning(
+                "The receiver %s is in no --notify file any more. Notifications dropped: %d.",
+                visible(name),
+                dropped,
+            )
+
+    async def dispatch(self) -> None:
+        """Starts deliveries as they fall due. Returns now and then, and when a query fails."""
+        waiters = self._gate.waiters
+        with waiters.on(waiting.ANY_ACTION, waiting.LONGEST_WAIT_SECONDS) as self._waiter:
+            while await self._waiter.wait():
+                receivers = self._file.receivers
+                async with self._one_query:
+                    messages = await outbox.take_messages(self._gate.database, receivers, _LEASE)
+                for message in messages:
+                    channel = receivers[message.receiver].channel
+                    delivery = asyncio.create_task(self._deliver(message, channel))
+                    self._deliveries.add(delivery)
+                    delivery.add_done_callback(self._deliveries.discard)
+
+    async def finish(self) -> None:
+        """What is cut off here is sent again when its lease ends."""
+        if self._deliveries:
+            await asyncio.wait(self._deliveries, timeout=_GRACE_SECONDS)
+        for delivery in self._deliveries:
+            delivery.cancel()
+        await asyncio.gather(*self._deliveries, return_exceptions=True)
+
+    async def _deliver(self, message: Message, channel: Channel) -> None:
+        try:
+            rest = await self._attempt(message, channel)
+        except Refusal:
+            return  # the database is down, and the lease will end by itself
+        except Exception:
+            log.exception("A notification for %s failed.", visible(message.receiver))
+            rest = 0.0
+        asyncio.get_running_loop().call_later(rest, self._look_again)
+
+    def _look_again(self) -> None:
+        if self._waiter:
+            self._waiter.wake()
+
+    async def _attempt(self, message: Message, channel: Channel) -> float:
+        """Returns the seconds for which the receiver now rests."""
+        try:
+            async with self._one_query:
+                notice = await compose(self._gate, message, self._public_url)
+            post = channel.post(notice) if notice else None
+            failure = await sending.send(self._client, channel, post) if post else None
+        except Refusal:
+            raise
+        except Exception:
+            log.exception("A notification for %s could not be made.", visible(message.receiver))
+            failure = Failure("the sidecar failed, and its log says why")
+        if failure:
+            return await self._fail(message, channel, failure)
+
+        rest = channel.pause_seconds if post else 0
+        async with self._one_query:
+            await outbox.remove_message(
+                self._gate.database, message, timedelta(seconds=rest), delivered=bool(post)
+            )
+        self._count(message, "delivered" if post else "skipped")
+        if post and message.receiver_failures:
+            log.info("Notifications are reaching %s again.", visible(message.receiver))
+        return rest
+
+    async def _fail(self, message: Message, channel: Channel, failure: Failure) -> float:
+        asked = min(failure.retry_after, _LONGEST_ASKED_SECONDS)
+        rest = backoff(message.receiver_failures, _LONGEST_REST_SECONDS)
+        rest = max(0 if failure.final else rest, asked, channel.pause_seconds)
+        retry = timedelta(seconds=backoff(message.attempts, _LONGEST_RETRY_SECONDS))
+        async with self._one_query:
+            await outbox.fail_message(
+                self._gate.database,
+                message,
+                timedelta(seconds=rest),
+                failure.error,
+                None if failure.final else retry,
+            )
+        self._count(message, "failed")
+        name = visible(message.receiver)
+        if failure.final:
+            log.error(
+                "Gave up telling %s of action %s: %s.", name, message.action_id, failure.error
+            )
+        elif not message.receiver_failures:
+            log.warning("Cannot notify %s, and will keep trying: %s.", name, failure.error)
+        return rest
+
+    def _count(self, message: Message, outcome: str) -> None:
+        counted, key = self._gate.meters.deliveries, (message.receiver, outcome)
+        counted[key] = counted.get(key, 0) + 1
+
+
+def backoff(failures: int, longest: float) -> float:
+    """Up to a second after the first failure, and twice as long after each that follows."""
+    return min(2.0 ** min(failures, 20), longest) * random.uniform(0.5, 1)

@@ -1,0 +1,79 @@
+"""Webhooks, signed as Standard Webhooks specifies."""
+
+import base64
+import hmac
+import json
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from time import time
+
+from sayso_sidecar.gate.notices import Notice
+from sayso_sidecar.notify.channel import Failure, Post
+
+
+@dataclass(frozen=True, slots=True)
+class Webhook:
+    url: str = field(repr=False)
+    keys: tuple[bytes, ...] = field(repr=False)  # several while one replaces another
+    pause_seconds: float = 0
+
+    def post(self, notice: Notice) -> Post:
+        body = json.dumps(_payload(notice), separators=(",", ":")).encode()
+        # An event's number alone could come round again, after a restore or in another database.
+        message_id = f"msg_{notice.action_id.replace('-', '')}_{notice.event_id}"
+        timestamp = str(int(time()))
+        signed = f"{message_id}.{timestamp}.".encode() + body
+        digests = (base64.b64encode(hmac.digest(key, signed, "sha256")) for key in self.keys)
+        headers = {
+            "webhook-id": message_id,
+            "webhook-timestamp": timestamp,
+            "webhook-signature": " ".join(f"v1,{digest.decode()}" for digest in digests),
+        }
+        return Post(self.url, headers, body)
+
+    def failure(self, status: int, body: bytes) -> Failure:
+        return Failure(f"HTTP {status}", final=status == 410)
+
+
+def signing_key(secret: str) -> bytes:
+    text = secret.removeprefix("whsec_")
+    try:
+        key = base64.b64decode(text.rstrip("=") + "=" * (-len(text.rstrip("=")) % 4), validate=True)
+    except ValueError:
+        key = b""
+    if not 24 <= len(key) <= 64:
+        raise ValueError(
+            "a signing secret is whsec_ and then 24 to 64 bytes in base64; "
+            "make one with: echo whsec_$(openssl rand -base64 32)"
+        )
+    return key
+
+
+def _payload(notice: Notice) -> dict[str, object]:
+    return {
+        "type": f"action.{notice.kind}",
+        "timestamp": _time(notice.at),
+        "data": {
+            "action_id": notice.action_id,
+            "event_id": notice.event_id,
+            "revision": notice.revision,
+            "policy": notice.policy,
+            "tool": notice.tool,
+            "agent": notice.agent,
+            "on_behalf_of": notice.on_behalf_of,
+            "run_id": notice.run_id,
+            "actor": notice.actor,
+            "rules": notice.rules,
+            "groups": notice.groups,
+            "summary": notice.summary,
+            "reason": notice.reason,
+            "note": notice.note,
+            "expire_time": notice.expires_at and _time(notice.expires_at),
+            "trace_id": notice.trace_id,
+            "url": notice.url or None,
+        },
+    }
+
+
+def _time(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

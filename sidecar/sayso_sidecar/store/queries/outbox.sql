@@ -1,0 +1,92 @@
+-- name: serve_receivers
+-- Registers receivers, or says that they are still served.
+INSERT INTO sayso.receivers (name, kinds, groups, policies)
+SELECT name, kinds, groups, policies
+FROM json_to_recordset($1) AS r (name text, kinds text[], groups text[], policies text[])
+ORDER BY name
+ON CONFLICT (name) DO UPDATE
+SET kinds = excluded.kinds, groups = excluded.groups, policies = excluded.policies,
+    served_at = now();
+
+-- name: retire_receivers
+-- Forgets receivers that no process has served for $1, and counts the messages that go with them.
+DELETE FROM sayso.receivers WHERE served_at < now() - $1::interval
+RETURNING name, (SELECT count(*) FROM sayso.outbox WHERE receiver = name AND due_at IS NOT NULL);
+
+-- name: take_messages
+-- Leases each free receiver in $1 for $2, with its next message. One action's go in order.
+WITH next AS (
+    SELECT message.* FROM sayso.receivers AS r, LATERAL (
+        SELECT * FROM sayso.outbox AS o
+        WHERE o.receiver = r.name AND o.due_at <= now() AND NOT EXISTS (
+            SELECT FROM sayso.outbox AS earlier
+            WHERE (earlier.action_id, earlier.receiver) = (o.action_id, o.receiver)
+                AND earlier.event_id < o.event_id AND earlier.given_up_at IS NULL
+        )
+        ORDER BY o.due_at, o.event_id LIMIT 1
+    ) AS message
+    WHERE r.name = ANY ($1) AND r.free_at <= now()
+    FOR UPDATE OF r SKIP LOCKED
+)
+UPDATE sayso.receivers AS r SET free_at = now() + $2::interval, turn = turn + 1
+FROM next WHERE r.name = next.receiver
+RETURNING to_jsonb(next) || jsonb_build_object(
+    'turn', r.turn, 'receiver_failures', r.failures,
+    'event', (SELECT to_jsonb(e) - 'payload' || '{"payload": ""}' FROM sayso.events AS e
+              WHERE e.id = next.event_id)
+);
+
+-- name: remove_message
+-- Ends a lease with the message gone, and rests the receiver for $4. $5 says that it answered.
+WITH removed AS (DELETE FROM sayso.outbox WHERE (receiver, event_id) = ($1, $2))
+UPDATE sayso.receivers SET free_at = now() + $4::interval,
+    failures = CASE WHEN $5 THEN 0 ELSE failures END, error = CASE WHEN $5 THEN '' ELSE error END
+WHERE (name, turn) = ($1, $3);
+
+-- name: fail_message
+-- Ends a lease with error $5, and rests the receiver for $4. The message waits $6, or is given up.
+WITH failed AS (
+    UPDATE sayso.outbox SET attempts = attempts + 1, error = $5, due_at = now() + $6::interval,
+        given_up_at = CASE WHEN $6 IS NULL THEN now() END
+    WHERE (receiver, event_id) = ($1, $2) AND due_at IS NOT NULL
+)
+UPDATE sayso.receivers SET free_at = now() + $4::interval, failures = failures + 1, error = $5
+WHERE (name, turn) = ($1, $3);
+
+-- name: give_up_messages
+-- Gives up a batch of the messages that have run out of time, and counts them by receiver.
+WITH given_up AS (
+    UPDATE sayso.outbox SET due_at = NULL, given_up_at = now(),
+        error = coalesce(nullif(error, ''), 'its turn never came')
+    WHERE (receiver, event_id) IN (
+        SELECT receiver, event_id FROM sayso.outbox
+        WHERE due_at IS NOT NULL AND at < now() - sayso.delivery_window()
+        LIMIT 5000 FOR UPDATE SKIP LOCKED
+    )
+    RETURNING receiver
+)
+SELECT receiver, count(*) FROM given_up GROUP BY receiver;
+
+-- name: forget_messages
+-- Deletes a batch of those given up a week ago, or whose receiver is gone.
+DELETE FROM sayso.outbox WHERE (receiver, event_id) IN (
+    SELECT receiver, event_id FROM sayso.outbox
+    WHERE given_up_at < now() - interval '7 days'
+        OR receiver NOT IN (SELECT name FROM sayso.receivers)
+    LIMIT 5000 FOR UPDATE SKIP LOCKED
+);
+
+-- name: outbox_backlogs
+-- How each receiver is doing.
+SELECT name, count(due_at),
+    coalesce(extract(epoch FROM now() - min(at) FILTER (WHERE due_at IS NOT NULL)), 0)::float8,
+    count(given_up_at),
+    CASE WHEN served_at < now() - interval '1 minute'
+        THEN 'no running sidecar has it in its --notify file' ELSE r.error END
+FROM sayso.receivers AS r LEFT JOIN sayso.outbox ON receiver = name
+GROUP BY name ORDER BY name;
+
+-- name: undelivered_messages
+-- The newest messages that have failed.
+SELECT receiver, action_id::text, kind, at, attempts, error, given_up_at IS NOT NULL
+FROM sayso.outbox WHERE error <> '' ORDER BY event_id DESC, receiver LIMIT $1;
