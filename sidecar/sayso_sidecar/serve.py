@@ -38,14 +38,17 @@ def _provider_keys(
 
 
 async def _serve(settings: Settings, parts: Parts) -> None:
-    stop = asyncio.Event()
+    ready, stop = asyncio.Event(), asyncio.Event()
     for number in _STOP_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     async def reload_credentials() -> None:
         parts.authenticator.reload_if_changed()
+        if settings.identities:
+            gate.stale_files["identities"] = bool(parts.authenticator.reload_error)
         if parts.certificates:
             parts.certificates.reload_if_changed()
+            gate.stale_files["tls"] = bool(parts.certificates.reload_error)
 
     policy = parts.policy
     async with (
@@ -54,8 +57,13 @@ async def _serve(settings: Settings, parts: Parts) -> None:
         ) as gate,
         running(every(1, reload_credentials)),
         _provider_keys(settings, parts.authenticator),
+        parts.monitoring.of(gate, ready.is_set, whole_database=Service.UPKEEP in parts.services),
         AsyncExitStack() as extras,
     ):
+        if parts.notify_file:  # before the first hold, which must find its receivers
+            from sayso_sidecar.notify.courier import delivering
+
+            await extras.enter_async_context(delivering(gate, parts.notify_file, parts.public_url))
         address = await extras.enter_async_context(
             serving(gate, parts.authenticator, parts.address, parts.services, parts.certificates)
         )
@@ -70,5 +78,7 @@ async def _serve(settings: Settings, parts: Parts) -> None:
         if parts.data_dir:
             scheme = "https://" if parts.certificates else ""
             extras.enter_context(datadir.announce(parts.data_dir, f"{scheme}{address}"))
+        ready.set()
         log.info("Policy %s (%.12s), listening on %s", policy.name, policy.version, address)
         await stop.wait()
+        ready.clear()

@@ -4,6 +4,7 @@ import logging
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sayso_sidecar import datadir
 from sayso_sidecar.auth import Authenticator, local_admin_token
@@ -11,12 +12,16 @@ from sayso_sidecar.auth.principal import ANY_AGENT, Principal, Role
 from sayso_sidecar.errors import UserError
 from sayso_sidecar.gate import fields
 from sayso_sidecar.gate.reloading import PolicyFile
+from sayso_sidecar.monitoring import Monitoring
 from sayso_sidecar.policy import Policy, read_policy
 from sayso_sidecar.rpc.address import Address
 from sayso_sidecar.rpc.tls import Certificates
 from sayso_sidecar.services import Service, parse_services
 from sayso_sidecar.telemetry import Tracer
 from sayso_sidecar.web.site import Site, origin
+
+if TYPE_CHECKING:
+    from sayso_sidecar.notify.config import NotifyFile
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +44,8 @@ class Settings:
     tls_cert: Path | None
     tls_key: Path | None
     tls_client_ca: Path | None
+    notify: Path | None
+    metrics: str | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,6 +58,8 @@ class Parts:
     public_url: str  # with no slash at its end; empty if there is none
     site: Site | None
     authenticator: Authenticator
+    notify_file: "NotifyFile | None"
+    monitoring: Monitoring
     tracer: Tracer
     database_url: str
     data_dir: Path | None
@@ -80,6 +89,8 @@ def prepare(settings: Settings, stack: ExitStack) -> Parts:
         authenticator = Authenticator.only(agent)
     public_url = origin(settings.public_url)
     site = _site(settings, public_url, services, has_admin=authenticator is None)
+    notify_file = _notify_file(settings, services)
+    monitoring = Monitoring.parse(settings.metrics)
     address.require_free()
     tracer = stack.enter_context(closing(Tracer.from_environment()))
 
@@ -103,6 +114,8 @@ def prepare(settings: Settings, stack: ExitStack) -> Parts:
         public_url=public_url,
         site=site,
         authenticator=authenticator,
+        notify_file=notify_file,
+        monitoring=monitoring,
         tracer=tracer,
         database_url=database_url,
         data_dir=data_dir,
@@ -131,6 +144,16 @@ def _site(
     if settings.oidc and site and not public_url:
         raise UserError("--oidc needs --public-url, to which the provider sends people back.")
     return site
+
+
+def _notify_file(settings: Settings, services: frozenset[Service]) -> "NotifyFile | None":
+    if not settings.notify:
+        return None
+    if Service.UPKEEP not in services:
+        raise UserError("Delivery is part of upkeep. Add it to --services, or leave --notify out.")
+    from sayso_sidecar.notify.config import NotifyFile
+
+    return NotifyFile(settings.notify)
 
 
 def _read_identities(settings: Settings) -> Authenticator | None:

@@ -21,7 +21,7 @@ class Authenticator:
         # Keyed by hash, so the time that a look-up takes says nothing about any token.
         self._by_hash: dict[str, Principal] = {}
         self._text: str | None = None
-        self._reported = ""
+        self.reload_error = ""
 
     @classmethod
     def from_file(cls, path: Path) -> Self:
@@ -66,8 +66,8 @@ class Authenticator:
                     "Reloaded the identities in %s: %d in all.", self._path, len(self._by_hash)
                 )
         except UserError as error:
-            if str(error) != self._reported:
-                self._reported = str(error)
+            if str(error) != self.reload_error:
+                self.reload_error = str(error)
                 log.error("Keeping the last good identities. %s", error)
 
     def _load(self, path: Path) -> bool:
@@ -82,7 +82,7 @@ class Authenticator:
             )
             for identity in parse_identities(self._text, path)
         }
-        self._reported = ""
+        self.reload_error = ""
         return True
 
     def _refusal(self, problem: str) -> Refusal:

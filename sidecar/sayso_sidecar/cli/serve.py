@@ -96,6 +96,18 @@ def serve(
             envvar="SAYSO_TLS_CLIENT_CA", metavar="FILE", help="Require a certificate from this CA."
         ),
     ] = None,
+    notify: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="SAYSO_NOTIFY", metavar="FILE", help="Slack channels and webhooks to notify."
+        ),
+    ] = None,
+    metrics: Annotated[
+        str | None,
+        typer.Option(
+            envvar="SAYSO_METRICS", metavar="ADDR", help="Serve /metrics, /livez and /readyz."
+        ),
+    ] = None,
     log_format: Annotated[
         LogFormat, typer.Option(envvar="SAYSO_LOG_FORMAT", case_sensitive=False, help="Of the log.")
     ] = LogFormat.TEXT,

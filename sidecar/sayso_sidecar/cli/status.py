@@ -2,7 +2,7 @@
 
 import typer
 
-from sayso.v1.status_pb2 import GetStatusRequest
+from sayso.v1.status_pb2 import GetStatusRequest, Receiver
 from sayso_sidecar.cli import wording
 from sayso_sidecar.cli.options import DataDir, Json, Server, Token
 from sayso_sidecar.cli.output import print_json
@@ -13,9 +13,9 @@ from sayso_sidecar.cli.sheet import Line, print_sheet
 def status(
     as_json: Json = False, server: Server = None, token: Token = None, data_dir: DataDir = None
 ) -> None:
-    """Check a sidecar's policy and database.
+    """Check a sidecar's policy, database and notifications.
 
-    Exits with 1 if the policy file failed to reload or the database is down.
+    Exits with 1 if a file failed to reload or the database is down.
     """
     with connect(server, token, data_dir) as remote:
         found = remote.call(remote.status.GetStatus, GetStatusRequest())
@@ -29,12 +29,30 @@ def status(
                 ("Sidecar", [f"{found.version} at {remote.address}"]),
                 ("Policy", [f"{policy}, loaded {wording.since(found.policy_load_time)} ago"]),
                 ("Reload", _failure("failed, so that policy stays in force", found.reload_error)),
+                ("Stale", map(_stale, found.stale_files)),
                 ("Database", _failure("down", found.database_error) or ["up"]),
                 ("Dropped", [dropped] if found.dropped_spans or found.dropped_log_rows else []),
+                ("Notify", map(_receiver, found.receivers)),
             ]
         )
-    if found.reload_error or found.database_error:
+    if found.reload_error or found.stale_files or found.database_error:
         raise typer.Exit(1)
+
+
+def _stale(file: str) -> Line:
+    return Line(f"the {file} file failed to reload; the sidecar's log says why", "red")
+
+
+def _receiver(receiver: Receiver) -> Line:
+    facts = []
+    if receiver.waiting:
+        facts.append(f"{receiver.waiting:,} waiting, for {wording.duration(receiver.lag.seconds)}")
+    if receiver.given_up:
+        facts.append(f"{receiver.given_up:,} given up in the last week")
+    if receiver.error:
+        facts.append(f"failing: {receiver.error}")
+    colour = "red" if receiver.error or receiver.given_up else None
+    return Line(f"{receiver.name}: {'; '.join(facts) or 'up to date'}", colour)
 
 
 def _failure(heading: str, error: str) -> list[Line]:

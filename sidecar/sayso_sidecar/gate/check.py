@@ -56,8 +56,8 @@ async def check(gate: Gate, caller: Caller, request: Check) -> Answer:
         ruling = policy.judge(call, now)
         if ruling.effect is not Effect.REVIEW:
             gate.call_log.add(_log_row(policy, request, call, ruling, now))
-            return answers.from_ruling(ruling, call.phase)
-    return await _admit(gate, caller, policy, request, call, now)
+            return gate.meters.count_check(answers.from_ruling(ruling, call.phase))
+    return gate.meters.count_check(await _admit(gate, caller, policy, request, call, now))
 
 
 def _read(caller: Caller, request: Check) -> Call:

@@ -1,6 +1,7 @@
 """The parts that every use case works with."""
 
 from sayso_sidecar.gate.journal import Journal
+from sayso_sidecar.gate.meters import Meters
 from sayso_sidecar.gate.policies import Policies
 from sayso_sidecar.gate.waiting import Waiters
 from sayso_sidecar.policy import Policy
@@ -15,5 +16,8 @@ class Gate:
         self.tracer = tracer
         self.policies = Policies(database, policy)
         self.waiters = Waiters(database)
-        self.journal = Journal(database, tracer, self.waiters)
+        self.meters = Meters()
+        self.journal = Journal(database, tracer, self.waiters, self.meters)
         self.call_log = CallLog(database)
+        # For each reloaded file but the policy: whether an older one is in force.
+        self.stale_files: dict[str, bool] = {}

@@ -12,6 +12,7 @@ from datetime import datetime
 from sayso_sidecar.errors import Reason, Refusal
 from sayso_sidecar.gate import fields, spans, waiting
 from sayso_sidecar.gate.caller import Caller
+from sayso_sidecar.gate.meters import Meters
 from sayso_sidecar.lifecycle.action import Action, Change
 from sayso_sidecar.lifecycle.deadlines import due_change
 from sayso_sidecar.lifecycle.runs import Checkpoint
@@ -29,10 +30,13 @@ log = logging.getLogger(__name__)
 
 
 class Journal:
-    def __init__(self, database: Database, tracer: Tracer, waiters: waiting.Waiters) -> None:
+    def __init__(
+        self, database: Database, tracer: Tracer, waiters: waiting.Waiters, meters: Meters
+    ) -> None:
         self._database = database
         self._tracer = tracer
         self._waiters = waiters
+        self._meters = meters
 
     async def read(self, caller: Caller | None, action_id: str, *, look_only: bool = False) -> Seen:
         """A look is no part of the action's story, and stays out of its trace."""
@@ -108,6 +112,7 @@ class Journal:
                 event.id, event.at = written.event_id, written.at
                 sampled = self.span_of(caller).sampled if caller else first_span.endswith("1")
                 self._tracer.emit(spans.transition_span(event, sampled=sampled))
+                self._meters.count_event(event)
                 self._waiters.wake(topics)
             return written
 

@@ -8,6 +8,7 @@ from sayso_sidecar.auth.principal import Role
 from sayso_sidecar.errors import Refusal
 from sayso_sidecar.gate.caller import Caller
 from sayso_sidecar.gate.core import Gate
+from sayso_sidecar.store.outbox import Backlog, read_backlogs
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,12 +20,15 @@ class Status:
     database_error: str
     dropped_spans: int
     dropped_log_rows: int
+    stale_files: list[str]
+    backlogs: list[Backlog]
 
 
 async def status(gate: Gate, caller: Caller) -> Status:
     caller.require("read the status", Role.REVIEWER, Role.DELEGATE, Role.ADMIN)
+    backlogs = []
     with suppress(Refusal):
-        await gate.database.rows("SELECT")
+        backlogs = await read_backlogs(gate.database)
     policies = gate.policies
     return Status(
         policies.current.name,
@@ -34,4 +38,6 @@ async def status(gate: Gate, caller: Caller) -> Status:
         gate.database.outage,
         gate.tracer.dropped,
         gate.call_log.dropped,
+        [file for file, stale in gate.stale_files.items() if stale],
+        backlogs,
     )

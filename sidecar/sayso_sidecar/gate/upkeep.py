@@ -7,6 +7,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 
 from sayso_sidecar.errors import Refusal
 from sayso_sidecar.gate.core import Gate
+from sayso_sidecar.gate.outbox import TIDY_SECONDS, tidy_outbox
 from sayso_sidecar.gate.reloading import PolicyFile
 from sayso_sidecar.gate.runs import sweep_runs
 from sayso_sidecar.gate.sweep import sweep_actions
@@ -57,6 +58,7 @@ def sweeping(gate: Gate) -> AbstractAsyncContextManager[None]:
     return running(
         every(POLL_SECONDS, lambda: sweep_actions(gate)),
         every(POLL_SECONDS, lambda: sweep_runs(gate)),
+        every(TIDY_SECONDS, lambda: tidy_outbox(gate)),
     )
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Set
-from time import time_ns
+from time import perf_counter, time_ns
 from typing import Any
 
 import grpc
@@ -18,6 +18,7 @@ from sayso_sidecar.auth.principal import ANY_AGENT
 from sayso_sidecar.errors import Reason, Refusal
 from sayso_sidecar.gate import fields
 from sayso_sidecar.gate.caller import Caller
+from sayso_sidecar.gate.meters import Meters
 from sayso_sidecar.lifecycle.action import Action
 from sayso_sidecar.rpc.intake import Intake
 from sayso_sidecar.services import Service
@@ -117,10 +118,11 @@ def seconds(duration: Duration) -> float:
 
 class Door:
     def __init__(
-        self, authenticator: Authenticator, tracer: Tracer, services: Set[Service]
+        self, authenticator: Authenticator, tracer: Tracer, meters: Meters, services: Set[Service]
     ) -> None:
         self._authenticator = authenticator
         self._tracer = tracer
+        self._meters = meters
         self._services = services
         self._intake = Intake()
 
@@ -139,8 +141,10 @@ class Door:
         identity: Attributes = (("rpc.system.name", "grpc"), ("rpc.method", name))
         owners = _SERVED_BY.get(method.name, {Service.GATE})
         served = bool(owners & self._services)
+        timer = self._meters.request_timer(method.name)
 
         async def serve(_requests: object, context: Context) -> bytes | None:
+            began = perf_counter()
             rpc = Rpc(context, self._authenticator)
             code, request = Code.OK, b""
             try:
@@ -160,9 +164,11 @@ class Door:
             except Exception as error:
                 reason, message = _explain(name, error, rpc)
                 code = CODES[reason]
+                self._meters.refusals[reason] += 1
                 rpc.attributes += (("sayso.error.reason", reason.name),)
             finally:
                 self._intake.release(request)
+                timer.observe(perf_counter() - began)
                 if self._tracer.enabled:
                     self._tracer.emit(_span(name, identity, rpc, code))
             del request  # gRPC keeps an aborted call's frames until the next garbage collection

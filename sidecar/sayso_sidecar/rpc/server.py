@@ -53,7 +53,7 @@ async def serving(
 ) -> AsyncIterator[Address]:
     """Yields the address with its real port."""
     server = grpc.aio.server(options=_OPTIONS)
-    door = Door(authenticator, gate.tracer, services)
+    door = Door(authenticator, gate.tracer, gate.meters, services)
     statuses = health.aio.HealthServicer()
     names = []
     for kind in (GateService, ReviewService, RunService, StatusService):

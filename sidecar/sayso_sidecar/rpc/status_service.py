@@ -2,6 +2,8 @@
 
 from importlib.metadata import version
 
+from google.protobuf.duration_pb2 import Duration
+
 from sayso.v1 import status_pb2 as pb
 from sayso_sidecar.gate.core import Gate
 from sayso_sidecar.gate.status import status
@@ -26,4 +28,15 @@ class StatusService:
             database_error=found.database_error,
             dropped_spans=found.dropped_spans,
             dropped_log_rows=found.dropped_log_rows,
+            stale_files=found.stale_files,
+            receivers=[
+                pb.Receiver(
+                    name=each.receiver,
+                    waiting=each.waiting,
+                    lag=Duration(seconds=int(each.lag_seconds)),
+                    given_up=each.given_up,
+                    error=each.error,
+                )
+                for each in found.backlogs
+            ],
         )

@@ -18,7 +18,7 @@ class Certificates:
         self._seen = self._read()
         self._current = self._configure(self._seen)
         self._fresh: grpc.ServerCertificateConfiguration | None = None
-        self._reported = ""
+        self.reload_error = ""
 
     @classmethod
     def from_flags(cls, cert: Path | None, key: Path | None, client_ca: Path | None) -> Self | None:
@@ -39,11 +39,12 @@ class Certificates:
         """Keeps the last good files, such as when the certificate is new and the key not yet."""
         try:
             if (files := self._read()) != self._seen:
-                self._fresh, self._seen, self._reported = self._configure(files), files, ""
+                self._fresh, self._seen = self._configure(files), files
                 log.info("Reloaded the certificate in %s.", self._cert)
+            self.reload_error = ""
         except UserError as error:
-            if str(error) != self._reported:
-                self._reported = str(error)
+            if str(error) != self.reload_error:
+                self.reload_error = str(error)
                 log.error("Keeping the last good certificate. %s", error)
 
     def _take_fresh(self) -> grpc.ServerCertificateConfiguration | None:

@@ -4,7 +4,10 @@ isort:skip_file
 """
 
 import builtins
+import collections.abc
 import google.protobuf.descriptor
+import google.protobuf.duration_pb2
+import google.protobuf.internal.containers
 import google.protobuf.message
 import google.protobuf.timestamp_pb2
 import typing
@@ -33,6 +36,8 @@ class GetStatusResponse(google.protobuf.message.Message):
     DATABASE_ERROR_FIELD_NUMBER: builtins.int
     DROPPED_SPANS_FIELD_NUMBER: builtins.int
     DROPPED_LOG_ROWS_FIELD_NUMBER: builtins.int
+    STALE_FILES_FIELD_NUMBER: builtins.int
+    RECEIVERS_FIELD_NUMBER: builtins.int
     version: builtins.str
     """The sidecar's release."""
     policy_name: builtins.str
@@ -47,6 +52,14 @@ class GetStatusResponse(google.protobuf.message.Message):
     dropped_log_rows: builtins.int
     @property
     def policy_load_time(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    @property
+    def stale_files(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Which of "identities", "tls" and "notify" failed to reload. The sidecar's log says why."""
+
+    @property
+    def receivers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Receiver]:
+        """Of the whole database, whichever process delivers. Empty while Postgres is down."""
+
     def __init__(
         self,
         *,
@@ -58,8 +71,44 @@ class GetStatusResponse(google.protobuf.message.Message):
         database_error: builtins.str = ...,
         dropped_spans: builtins.int = ...,
         dropped_log_rows: builtins.int = ...,
+        stale_files: collections.abc.Iterable[builtins.str] | None = ...,
+        receivers: collections.abc.Iterable[global___Receiver] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["policy_load_time", b"policy_load_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["database_error", b"database_error", "dropped_log_rows", b"dropped_log_rows", "dropped_spans", b"dropped_spans", "policy_load_time", b"policy_load_time", "policy_name", b"policy_name", "policy_version", b"policy_version", "reload_error", b"reload_error", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["database_error", b"database_error", "dropped_log_rows", b"dropped_log_rows", "dropped_spans", b"dropped_spans", "policy_load_time", b"policy_load_time", "policy_name", b"policy_name", "policy_version", b"policy_version", "receivers", b"receivers", "reload_error", b"reload_error", "stale_files", b"stale_files", "version", b"version"]) -> None: ...
 
 global___GetStatusResponse = GetStatusResponse
+
+@typing.final
+class Receiver(google.protobuf.message.Message):
+    """How notifications to one receiver are doing."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    WAITING_FIELD_NUMBER: builtins.int
+    LAG_FIELD_NUMBER: builtins.int
+    GIVEN_UP_FIELD_NUMBER: builtins.int
+    ERROR_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    waiting: builtins.int
+    """Notifications not sent yet, and the age of the oldest."""
+    given_up: builtins.int
+    """Those given up in the last week."""
+    error: builtins.str
+    """Why it is not being reached. Empty if the last attempt worked."""
+    @property
+    def lag(self) -> google.protobuf.duration_pb2.Duration: ...
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        waiting: builtins.int = ...,
+        lag: google.protobuf.duration_pb2.Duration | None = ...,
+        given_up: builtins.int = ...,
+        error: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["lag", b"lag"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["error", b"error", "given_up", b"given_up", "lag", b"lag", "name", b"name", "waiting", b"waiting"]) -> None: ...
+
+global___Receiver = Receiver

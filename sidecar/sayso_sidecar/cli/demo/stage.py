@@ -47,6 +47,7 @@ class Stage:
             "OTEL_EXPORTER_OTLP_ENDPOINT": otlp_url,
             "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
             "OTEL_BSP_SCHEDULE_DELAY": "20",
+            "OTEL_METRICS_EXPORTER": "none",
             "PYTHONIOENCODING": "utf-8",
             "COLUMNS": "75",
         }

@@ -30,6 +30,7 @@ BEGIN
     RETURNING id INTO event_id;
     -- NOTIFY serialises commits, so it is kept for changes that someone may be waiting on.
     IF topics IS NOT NULL THEN
+        PERFORM sayso.address_messages(event_id);
         PERFORM pg_notify('sayso_wake', topics);
     END IF;
     RETURN event_id;

@@ -4,15 +4,15 @@
 
 import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Timestamp } from "@bufbuild/protobuf/wkt";
-import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
+import type { Duration, Timestamp } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_duration, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file sayso/v1/status.proto.
  */
 export const file_sayso_v1_status: GenFile = /*@__PURE__*/
-  fileDesc("ChVzYXlzby92MS9zdGF0dXMucHJvdG8SCHNheXNvLnYxIhIKEEdldFN0YXR1c1JlcXVlc3Qi5gEKEUdldFN0YXR1c1Jlc3BvbnNlEg8KB3ZlcnNpb24YASABKAkSEwoLcG9saWN5X25hbWUYAiABKAkSFgoOcG9saWN5X3ZlcnNpb24YAyABKAkSNAoQcG9saWN5X2xvYWRfdGltZRgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFAoMcmVsb2FkX2Vycm9yGAUgASgJEhYKDmRhdGFiYXNlX2Vycm9yGAYgASgJEhUKDWRyb3BwZWRfc3BhbnMYByABKAMSGAoQZHJvcHBlZF9sb2dfcm93cxgIIAEoAzJVCg1TdGF0dXNTZXJ2aWNlEkQKCUdldFN0YXR1cxIaLnNheXNvLnYxLkdldFN0YXR1c1JlcXVlc3QaGy5zYXlzby52MS5HZXRTdGF0dXNSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_timestamp]);
+  fileDesc("ChVzYXlzby92MS9zdGF0dXMucHJvdG8SCHNheXNvLnYxIhIKEEdldFN0YXR1c1JlcXVlc3QiogIKEUdldFN0YXR1c1Jlc3BvbnNlEg8KB3ZlcnNpb24YASABKAkSEwoLcG9saWN5X25hbWUYAiABKAkSFgoOcG9saWN5X3ZlcnNpb24YAyABKAkSNAoQcG9saWN5X2xvYWRfdGltZRgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFAoMcmVsb2FkX2Vycm9yGAUgASgJEhYKDmRhdGFiYXNlX2Vycm9yGAYgASgJEhUKDWRyb3BwZWRfc3BhbnMYByABKAMSGAoQZHJvcHBlZF9sb2dfcm93cxgIIAEoAxITCgtzdGFsZV9maWxlcxgJIAMoCRIlCglyZWNlaXZlcnMYCiADKAsyEi5zYXlzby52MS5SZWNlaXZlciJyCghSZWNlaXZlchIMCgRuYW1lGAEgASgJEg8KB3dhaXRpbmcYAiABKAMSJgoDbGFnGAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhAKCGdpdmVuX3VwGAQgASgDEg0KBWVycm9yGAUgASgJMlUKDVN0YXR1c1NlcnZpY2USRAoJR2V0U3RhdHVzEhouc2F5c28udjEuR2V0U3RhdHVzUmVxdWVzdBobLnNheXNvLnYxLkdldFN0YXR1c1Jlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * @generated from message sayso.v1.GetStatusRequest
@@ -80,6 +80,20 @@ export type GetStatusResponse = Message<"sayso.v1.GetStatusResponse"> & {
    * @generated from field: int64 dropped_log_rows = 8;
    */
   droppedLogRows: bigint;
+
+  /**
+   * Which of "identities", "tls" and "notify" failed to reload. The sidecar's log says why.
+   *
+   * @generated from field: repeated string stale_files = 9;
+   */
+  staleFiles: string[];
+
+  /**
+   * Of the whole database, whichever process delivers. Empty while Postgres is down.
+   *
+   * @generated from field: repeated sayso.v1.Receiver receivers = 10;
+   */
+  receivers: Receiver[];
 };
 
 /**
@@ -88,6 +102,51 @@ export type GetStatusResponse = Message<"sayso.v1.GetStatusResponse"> & {
  */
 export const GetStatusResponseSchema: GenMessage<GetStatusResponse> = /*@__PURE__*/
   messageDesc(file_sayso_v1_status, 1);
+
+/**
+ * How notifications to one receiver are doing.
+ *
+ * @generated from message sayso.v1.Receiver
+ */
+export type Receiver = Message<"sayso.v1.Receiver"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * Notifications not sent yet, and the age of the oldest.
+   *
+   * @generated from field: int64 waiting = 2;
+   */
+  waiting: bigint;
+
+  /**
+   * @generated from field: google.protobuf.Duration lag = 3;
+   */
+  lag?: Duration | undefined;
+
+  /**
+   * Those given up in the last week.
+   *
+   * @generated from field: int64 given_up = 4;
+   */
+  givenUp: bigint;
+
+  /**
+   * Why it is not being reached. Empty if the last attempt worked.
+   *
+   * @generated from field: string error = 5;
+   */
+  error: string;
+};
+
+/**
+ * Describes the message sayso.v1.Receiver.
+ * Use `create(ReceiverSchema)` to create a new message.
+ */
+export const ReceiverSchema: GenMessage<Receiver> = /*@__PURE__*/
+  messageDesc(file_sayso_v1_status, 2);
 
 /**
  * What operators call to see how one sidecar is doing.
