@@ -1,0 +1,103 @@
+import subprocess
+import sys
+
+import pytest
+
+from sayso_sidecar.notify.config import NotifyFile
+from sayso_sidecar.notify.webhook import signing_key
+from sayso_sidecar.yamlfile import FileError
+from tests.notify.receivers import SECRET
+from tests.support import docs
+
+PAGE = "docs/notifications.md"
+HOOK = "name: a, webhook: 'https://a.example', secret: {env: KEY}"
+SLACK_URL = "https://hooks.slack.example/services/hush"
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    monkeypatch.setenv("KEY", SECRET)
+    monkeypatch.setenv("PLAIN", SLACK_URL.replace("https", "http"))
+
+    def load(text):
+        (tmp_path / "notify.yaml").write_text(text)
+        return NotifyFile(tmp_path / "notify.yaml")
+
+    return load
+
+
+def test_the_docs_file_loads_with_a_secret_made_as_they_say(load, tmp_path, monkeypatch):
+    monkeypatch.setenv("FINANCE_SLACK_URL", SLACK_URL)
+    make_secret, _ = docs.block(PAGE, "openssl rand").splitlines()
+    subprocess.run(make_secret, shell=True, cwd=tmp_path, check=True)
+    finance, tickets = load(docs.block(PAGE, "receivers:")).receivers.values()
+    assert (finance.route.groups, finance.channel.url) == (("finance",), SLACK_URL)
+    assert len(tickets.channel.keys[0]) == 32
+    assert "hush" not in repr(finance)
+
+
+def test_a_secret_file_may_be_saved_by_any_editor(load, tmp_path):
+    (tmp_path / "key").write_bytes(f"\ufeff {SECRET.rstrip('=')}\r\n".encode())
+    (tmp_path / "url").write_bytes(b"https://a.example/hook\r\n")
+    file = load("Receivers: [{name: a, webhook: {file: url}, secret: {file: key}, events: HELD}]")
+    route, channel = file.receivers["a"]
+    assert (channel.url, channel.keys) == ("https://a.example/hook", (signing_key(SECRET),))
+    assert route.kinds == ("held",)
+
+
+@pytest.mark.parametrize(
+    ("receivers", "message"),
+    [
+        (f"{{name: a, slack: '{SLACK_URL}'}}", "1:30: keep secrets out of this file"),
+        (f"{{name: a, slack: {{env: '{SLACK_URL}'}}}}", "is not set"),
+        (f"{{name: a, slack: {{file: '{SLACK_URL}'}}}}", "Cannot read"),
+        (f"{{name: a, slack: {{{SLACK_URL}}}}}", "unknown key"),
+        (f"{{name: a, webhook: 'https://a.example', secret: {SECRET}}}", "keep secrets out"),
+        ("{name: a, slack: {env: PLAIN}}", "must be an https one"),
+        ("{name: a, slack: {env: KEY}}", "not a web address"),
+        ("{name: a, slack: {env: KEY, file: b}}", "either `file` or `env`"),
+        ("{name: a, slack: {env: UNSET}}", "the variable UNSET is not set"),
+        ("{name: a}", "either `slack` or `webhook`"),
+        ("{name: a, webhook: 'https://a.example'}", "a webhook is signed"),
+        ("{name: a, webhook: a.example, secret: {env: KEY}}", "not a web address"),
+        ("{name: a, webhook: 'http://a:99999', secret: {env: KEY}}", "not a web address"),
+        ("{name: a, webhook: 'http://a', secret: {env: PLAIN}}", "openssl rand"),
+        (f"{{{HOOK}, group: finance}}", "did you mean `groups`?"),
+        (f"{{{HOOK}, groups: []}}", "remove it to mean all"),
+        (f"{{{HOOK}, events: [hold]}}", "not one of: held, escalated"),
+        (f"{{{HOOK}}}, {{{HOOK}}}", "duplicate name"),
+        (", ".join(f"{{{HOOK.replace('a,', f'a{n},')}}}" for n in range(101)), "the limit is 100"),
+    ],
+    ids=lambda text: text[:40],
+)
+def test_a_mistake_is_named_and_no_secret_is_repeated(load, receivers, message):
+    with pytest.raises(FileError) as raised:
+        load(f"receivers: [{receivers}]")
+    assert message in str(raised.value)
+    assert "hush" not in str(raised.value)
+    assert SECRET[6:20] not in str(raised.value)
+
+
+def test_an_empty_file_is_refused_and_an_empty_list_is_not(load):
+    with pytest.raises(FileError):
+        load("")
+    assert load("receivers: []").receivers == {}
+
+
+def test_a_file_that_goes_and_comes_back_is_reloaded(load, tmp_path):
+    file = load(f"receivers: [{{{HOOK}}}]")
+    assert not file.reload_if_changed()
+    (tmp_path / "notify.yaml").rename(tmp_path / "away")
+    assert not file.reload_if_changed()
+    assert (list(file.receivers), "Cannot read" in file.reload_error) == (["a"], True)
+    (tmp_path / "away").rename(tmp_path / "notify.yaml")
+    assert (file.reload_if_changed(), file.reload_error) == (True, "")
+
+
+def test_a_process_that_would_not_deliver_refuses_the_file(tmp_path):
+    (policy := tmp_path / "policy.yaml").write_text("{version: 1, default: deny}")
+    flags = ["--policy", policy, "--listen", "0", "--services", "gate", "--notify", "notify.yaml"]
+    ran = subprocess.run(
+        [sys.executable, "-m", "sayso_sidecar", "serve", *flags], capture_output=True, text=True
+    )
+    assert (ran.returncode, "upkeep" in ran.stderr) == (1, True)
