@@ -11,6 +11,7 @@ from sayso_sidecar.errors import UserError
 
 DEFAULT = Path(".sayso")
 ADMIN_TOKEN = "admin.token"
+AUDIT_KEY = "audit.key"
 _ADDRESS = "address"
 
 
@@ -38,6 +39,19 @@ def find() -> Path | None:
             if candidate.is_dir() and owners == {os.geteuid()}:
                 return candidate
     return None
+
+
+def create_secret(path: Path, text: str) -> None:
+    """Makes a file that only this user can read, unless another process is first."""
+    try:
+        # A link appears whole or not at all.
+        with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=".secret-") as draft:
+            print(text, file=draft, flush=True)
+            os.fsync(draft.fileno())
+            with suppress(FileExistsError):
+                path.hardlink_to(draft.name)
+    except OSError as error:
+        raise _unusable(path.parent, error) from error
 
 
 @contextmanager

@@ -64,6 +64,8 @@ async def _serve(settings: Settings, parts: Parts) -> None:
             from sayso_sidecar.notify.courier import delivering
 
             await extras.enter_async_context(delivering(gate, parts.notify_file, parts.public_url))
+        if Service.UPKEEP in parts.services:  # first in, so that it seals the last requests too
+            await extras.enter_async_context(parts.keeper.keeping(gate.database))
         address = await extras.enter_async_context(
             serving(gate, parts.authenticator, parts.address, parts.services, parts.certificates)
         )

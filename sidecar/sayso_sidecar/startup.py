@@ -11,6 +11,7 @@ from sayso_sidecar.auth import Authenticator, local_admin_token
 from sayso_sidecar.auth.principal import ANY_AGENT, Principal, Role
 from sayso_sidecar.errors import UserError
 from sayso_sidecar.gate import fields
+from sayso_sidecar.gate.keeper import Keeper
 from sayso_sidecar.gate.reloading import PolicyFile
 from sayso_sidecar.monitoring import Monitoring
 from sayso_sidecar.policy import Policy, read_policy
@@ -46,6 +47,8 @@ class Settings:
     tls_client_ca: Path | None
     notify: Path | None
     metrics: str | None
+    audit_key: Path | None
+    retention: str | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -63,6 +66,7 @@ class Parts:
     tracer: Tracer
     database_url: str
     data_dir: Path | None
+    keeper: Keeper
 
 
 def prepare(settings: Settings, stack: ExitStack) -> Parts:
@@ -91,6 +95,7 @@ def prepare(settings: Settings, stack: ExitStack) -> Parts:
     site = _site(settings, public_url, services, has_admin=authenticator is None)
     notify_file = _notify_file(settings, services)
     monitoring = Monitoring.parse(settings.metrics)
+    keeper = Keeper.from_flags(settings.audit_key, settings.retention, services)
     address.require_free()
     tracer = stack.enter_context(closing(Tracer.from_environment()))
 
@@ -99,6 +104,8 @@ def prepare(settings: Settings, stack: ExitStack) -> Parts:
         data_dir = datadir.prepare(data_dir)
         if not authenticator:
             authenticator = Authenticator.local(local_admin_token(data_dir), agent or ANY_AGENT)
+        if Service.UPKEEP in services and not (settings.identities and database_url):
+            keeper.default_to_local_key(data_dir)
         if not database_url:
             from sayso_sidecar.store.embedded import embedded_postgres
 
@@ -119,6 +126,7 @@ def prepare(settings: Settings, stack: ExitStack) -> Parts:
         tracer=tracer,
         database_url=database_url,
         data_dir=data_dir,
+        keeper=keeper,
     )
 
 

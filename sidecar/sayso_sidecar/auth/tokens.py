@@ -1,14 +1,11 @@
 """Bearer tokens: making them, hashing them, and the local admin's."""
 
 import hashlib
-import os
 import re
 import secrets
-import tempfile
-from contextlib import suppress
 from pathlib import Path
 
-from sayso_sidecar.datadir import ADMIN_TOKEN
+from sayso_sidecar.datadir import ADMIN_TOKEN, create_secret
 from sayso_sidecar.errors import UserError
 
 
@@ -31,7 +28,7 @@ def local_admin_token(data_dir: Path) -> str:
     try:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not path.exists():
-            _create(path)
+            create_secret(path, new_token())
         if path.stat().st_mode & 0o077:
             raise UserError(f"Other users can open {path}. Delete it to get a new token.")
         token = path.read_text("utf-8-sig", "replace").strip()
@@ -42,12 +39,3 @@ def local_admin_token(data_dir: Path) -> str:
     if not re.fullmatch("[!-~]{20,}", token):
         raise UserError(f"{path} does not hold a token. Delete it to get a new one.")
     return token
-
-
-def _create(path: Path) -> None:
-    # A link appears whole or not at all, and only the first of several racing processes makes it.
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=".token-") as draft:
-        print(new_token(), file=draft, flush=True)
-        os.fsync(draft.fileno())
-        with suppress(FileExistsError):
-            path.hardlink_to(draft.name)

@@ -28,6 +28,7 @@ COMMANDS = {
     "cancel": "cli.settle:cancel",
     "identity": "cli.identity:app",
     "policy": "cli.policy:app",
+    "audit": "cli.audit:app",
     "worker": "cli.worker:worker",
     "resend-spans": "cli.resend:resend_spans",
 }

@@ -108,6 +108,22 @@ def serve(
             envvar="SAYSO_METRICS", metavar="ADDR", help="Serve /metrics, /livez and /readyz."
         ),
     ] = None,
+    audit_key: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="SAYSO_AUDIT_KEY",
+            metavar="FILE",
+            help="The Ed25519 key that signs the audit. A local sidecar makes its own.",
+        ),
+    ] = None,
+    retention: Annotated[
+        str | None,
+        typer.Option(
+            envvar="SAYSO_RETENTION",
+            metavar="DURATION",
+            help="Remove what ended longer ago than this, such as 90d. The default keeps all.",
+        ),
+    ] = None,
     log_format: Annotated[
         LogFormat, typer.Option(envvar="SAYSO_LOG_FORMAT", case_sensitive=False, help="Of the log.")
     ] = LogFormat.TEXT,

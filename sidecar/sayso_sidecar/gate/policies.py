@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from datetime import UTC, datetime
 
 from sayso_sidecar.errors import UserError
@@ -12,6 +13,7 @@ from sayso_sidecar.store.database import Database
 log = logging.getLogger(__name__)
 
 _VERSIONS_KEPT = 32
+_RENEW_SECONDS = 3600  # retention removes a version that no sidecar has saved for a day
 
 
 class Policies:
@@ -21,6 +23,7 @@ class Policies:
         self.loaded_at = datetime.now(UTC)
         self.reload_error = ""
         self._stored: dict[str, Policy] = {}
+        self._saved = "", 0.0
         self._tracked: set[str] = set()
         self._tracked_stamp = ""
         self._heard: set[str] = set()  # since the last refresh began
@@ -49,8 +52,10 @@ class Policies:
 
     async def store(self, policy: Policy) -> None:
         """Must come before any action names this version."""
-        if policy.version not in self._stored:
+        saved = policy.version, time.time() // _RENEW_SECONDS
+        if saved != self._saved:
             await policies.save_policy(self._database, policy.version, policy.name, policy.text)
+            self._saved = saved
             self._remember(policy)
 
     async def version(self, version: str) -> Policy:

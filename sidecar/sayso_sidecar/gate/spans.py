@@ -1,5 +1,6 @@
 """Turns a change into its event, and an event into its span."""
 
+from sayso_sidecar.audit.digest import action_digest
 from sayso_sidecar.gate.caller import Caller
 from sayso_sidecar.lifecycle.action import Action, Change, Step
 from sayso_sidecar.lifecycle.runs import Checkpoint, Run, RunChange
@@ -42,7 +43,10 @@ def action_event(
         waited=(after.updated_at - before.state_since).total_seconds() if before else 0.0,
         sizes=sizes,
     )
-    return _event(after, before.state if before else NO_STATE, step, detail, caller)
+    event = _event(after, before.state if before else NO_STATE, step, detail, caller)
+    event.digest_before = action_digest(before) if before else ""
+    event.digest_after = action_digest(after)
+    return event
 
 
 def run_event(change: RunChange, caller: Caller | None) -> Event | None:

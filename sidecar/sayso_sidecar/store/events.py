@@ -43,6 +43,9 @@ class Event:
     span_id: str
     parent_span_id: str
     link: str  # the subject's first span, as a traceparent, if the caller brought its own trace
+    # Of the action, for the audit. Never shown: a redacted value could be guessed from them.
+    digest_before: str = ""
+    digest_after: str = ""
 
 
 EVENT = Codec(Event)

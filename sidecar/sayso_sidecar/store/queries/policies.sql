@@ -1,6 +1,7 @@
 -- name: save_policy
 -- Keeps a policy's text, so that any replica can judge by it later.
-INSERT INTO sayso.policies (version, name, text) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING;
+INSERT INTO sayso.policies (version, name, text) VALUES ($1, $2, $3)
+ON CONFLICT (version) DO UPDATE SET used_at = now();
 
 -- name: read_policy
 -- The text of one version.

@@ -3,7 +3,9 @@ CREATE TABLE sayso.policies (
     version text PRIMARY KEY,
     name text NOT NULL,
     text text NOT NULL,
-    created_at timestamptz NOT NULL DEFAULT now()
+    created_at timestamptz NOT NULL DEFAULT now(),
+    -- Each sidecar that judges by it renews this every hour, so that retention keeps it.
+    used_at timestamptz NOT NULL DEFAULT now()
 );
 
 -- One row a tracked call. lifecycle/action.py explains the columns.
@@ -146,6 +148,8 @@ CREATE TABLE sayso.events (
     span_id text NOT NULL,
     parent_span_id text NOT NULL,
     link text NOT NULL,
+    digest_before text NOT NULL,
+    digest_after text NOT NULL,
     -- Ids are not in commit order, so readers follow the table by snapshot.
     transaction_id xid8 NOT NULL DEFAULT pg_current_xact_id()
 );

@@ -22,10 +22,10 @@ DECLARE
 BEGIN
     INSERT INTO sayso.events (
         subject_id, for_run, at, kind, from_state, to_state, revision, actor, note, payload,
-        detail, trace_id, span_id, parent_span_id, link
+        detail, trace_id, span_id, parent_span_id, link, digest_before, digest_after
     )
     SELECT subject_id, for_run, moment, kind, from_state, to_state, revision, actor, note, payload,
-        detail, trace_id, span_id, parent_span_id, link
+        detail, trace_id, span_id, parent_span_id, link, digest_before, digest_after
     FROM json_populate_record(NULL::sayso.events, event)
     RETURNING id INTO event_id;
     -- NOTIFY serialises commits, so it is kept for changes that someone may be waiting on.

@@ -1,0 +1,1 @@
+"""The audit's hashes, seals and keys. No database, no gRPC."""

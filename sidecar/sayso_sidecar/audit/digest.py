@@ -1,0 +1,64 @@
+"""What an event records of its action. These digests are stored, so they must never change."""
+
+import json
+from datetime import timedelta
+from hashlib import sha256
+
+from sayso_sidecar.lifecycle.action import Action, Requirement, Vote
+from sayso_sidecar.policy.ruling import Share
+
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def action_digest(action: Action) -> str:
+    """Leaves out what the database sets and what changes with no event: times and totals."""
+    a = action
+    payloads = [
+        text.encode()
+        for text in (
+            a.arguments_json,
+            a.context_json,
+            a.result_json,
+            a.input_json,
+            a.original_arguments_json,
+            a.original_result_json,
+        )
+    ]
+    facts = (
+        (a.id, a.policy_name, a.agent, a.on_behalf_of, a.run_id, a.call_id, a.phase, a.tool),
+        (a.queue, a.review_reason, a.fingerprint, a.edited_fingerprint, a.context_digests),
+        (a.state, a.revision, a.policy_version, a.traceparent, a.no_effect),
+        (a.summary, a.edit_summary, a.reason, a.error),
+        [(m.name, m.effect, m.reason, m.unknown, m.shadow) for m in a.matches],
+        [(c.id, c.from_check, c.reported, c.superseded) for c in a.claims],
+        list(map(_share, a.shares)),
+        list(map(_requirement, a.requirements)),
+        list(map(_vote, a.votes)),
+        list(map(len, payloads)),
+    )
+    digest = sha256(_encode(facts).encode())
+    for payload in payloads:
+        digest.update(payload)
+    return digest.hexdigest()
+
+
+def _share(share: Share) -> object:
+    figures = str(share.amount), str(share.above), _seconds(share.window)
+    return share.limit, share.key, share.label, figures, share.shadow, share.masked
+
+
+def _requirement(requirement: Requirement) -> object:
+    review = requirement.review
+    who = review.by, review.approvals, review.allow_self, review.escalate_to
+    times = requirement.since, review.expires, review.use_within, review.escalate_after
+    return requirement.rule, who, list(map(_seconds, times))
+
+
+def _vote(vote: Vote) -> object:
+    who = vote.reviewer, vote.groups, vote.delegate
+    what = vote.approves, vote.comment, vote.seen_revision, vote.replacements, vote.edited
+    return who, what, vote.at.timestamp()
+
+
+def _seconds(length: timedelta | None) -> float | None:
+    return None if length is None else length.total_seconds()

@@ -1,0 +1,86 @@
+"""The record as JSON values: the seals, then each action with its events, then the runs' events."""
+
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from pydantic import ValidationError
+
+from sayso_sidecar.audit.chain import Entry
+from sayso_sidecar.errors import UserError
+from sayso_sidecar.gate.masking import Masks
+from sayso_sidecar.lifecycle.action import Action
+from sayso_sidecar.policy import Policy, compile_policy
+from sayso_sidecar.store import audit
+from sayso_sidecar.store.actions import ACTION
+from sayso_sidecar.store.reader import Reader, reading
+from sayso_sidecar.store.sql import SQL
+
+Line = dict[str, Any]
+
+_BATCH = 20
+_VERSIONS_KEPT = 32
+# No fingerprint or other digest: a guess at a redacted value could be checked against it.
+_ACTION_FIELDS = """
+    id policy_name policy_version agent on_behalf_of run_id call_id phase tool queue created_at
+    state revision summary reason review_reason edit_summary error no_effect arguments_json
+    context_json result_json input_json original_arguments_json original_result_json
+""".split()  # noqa: SIM905
+_VOTE_FIELDS = ("reviewer", "groups", "delegate", "approves", "comment", "revision", "edited", "at")
+
+
+async def export(database_url: str) -> AsyncGenerator[Line, None]:
+    async with reading(database_url) as reader:
+        async for seal in audit.all_seals(reader):
+            yield {"seal": seal.signed_fields(), "signature": seal.signature}
+        policies = _Policies(reader, dict(map(tuple, await reader.fetch(SQL["latest_policies"]))))
+        cursor = await reader.cursor(SQL["actions_to_export"])
+        while rows := await cursor.fetch(_BATCH):
+            stories: dict[str, list[tuple[Entry, str, str]]] = {row[0]: [] for row in rows}
+            async for noted in audit.noted_entries(reader, list(stories)):
+                stories[noted[0].subject_id].append(noted)
+            for action_id, stored in rows:
+                masks = await policies.masks(action_id, stored)
+                yield _action(masks.action())
+                for entry, note, salt in stories[action_id]:
+                    yield _event(entry, masks.scrub(note), salt)
+        async for entry, note, salt in audit.noted_entries(reader, None):
+            # With its action gone, nothing says what a note must hide.
+            yield _event(entry, note if entry.for_run else "", salt)
+
+
+def _action(action: Action) -> Line:
+    votes = [{name: getattr(vote, name) for name in _VOTE_FIELDS} for vote in action.votes]
+    return {"action": {name: getattr(action, name) for name in _ACTION_FIELDS} | {"votes": votes}}
+
+
+def _event(entry: Entry, note: str, salt: str) -> Line:
+    fields = entry.public(salt)
+    if not salt:  # it is not sealed yet, so nothing would blind the digest
+        fields["hidden"] = None
+    return {"event": fields, "note": note}
+
+
+class _Policies:
+    def __init__(self, reader: Reader, latest: dict[str, str]) -> None:
+        self._reader = reader
+        self._latest = latest
+        self._compiled: dict[str, Policy] = {}
+
+    async def masks(self, action_id: str, stored: str) -> Masks:
+        try:
+            action = ACTION.load(stored)
+            versions = dict.fromkeys([action.policy_version, self._latest[action.policy_name]])
+            return Masks(action, [await self._version(version) for version in versions])
+        except (ValidationError, KeyError, UserError):
+            raise UserError(
+                f"The export is incomplete: action {action_id} or its policy is damaged, so it "
+                "cannot be masked. Run `sayso audit verify`."
+            ) from None
+
+    async def _version(self, version: str) -> Policy:
+        if version not in self._compiled:
+            policy = compile_policy(await self._reader.fetchval(SQL["read_policy"], version) or "")
+            if len(self._compiled) >= _VERSIONS_KEPT:
+                self._compiled.clear()
+            self._compiled[policy.version] = policy
+        return self._compiled[version]  # not there if its text has been changed

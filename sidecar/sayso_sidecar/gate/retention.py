@@ -1,0 +1,183 @@
+"""Removes what is old and no longer needed, in small batches. Any number of replicas may.
+
+With an audit key it removes only what it has verified, and signs the removal, so it neither hides
+tampering nor looks like it.
+"""
+
+import asyncio
+import json
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from sayso_sidecar.audit.chain import Entry, Seal
+from sayso_sidecar.gate.audit_verify import matches
+from sayso_sidecar.policy import compile_policy
+from sayso_sidecar.store import audit, retention
+from sayso_sidecar.store.database import Database
+from sayso_sidecar.store.policies import read_policy_text
+from sayso_sidecar.store.retention import Resealing, Spent, Terms
+
+if TYPE_CHECKING:
+    from sayso_sidecar.audit.keys import Keys
+
+log = logging.getLogger(__name__)
+
+_BATCH_BYTES = 8 << 20
+
+Windows = dict[tuple[str, str], float]  # seconds, by the policy's name and the limit's
+
+
+class Retention:
+    def __init__(self, database: Database, length: timedelta, keys: "Keys | None") -> None:
+        self._database = database
+        self._length = length
+        self._keys = keys
+        self._windows: dict[str, Windows] = {}  # by policy version
+        self._suspect = 0
+
+    @property
+    def pause_seconds(self) -> float:
+        return min(max(self._length.total_seconds() / 100, 1), 600)
+
+    async def remove_old(self) -> None:
+        database = self._database
+        cutoff = await retention.time_ago(database, self._length)
+        if self._keys or not await audit.last_seal(database):
+            await self._remove_subjects(Terms(cutoff, await self._windows_json(cutoff)))
+        else:
+            log.warning("The events are sealed, so retention needs --audit-key to remove them.")
+        if self._keys:
+            await self._merge_emptied_seals(self._keys)
+        await retention.remove_leftovers(database, cutoff)
+
+    async def _remove_subjects(self, terms: Terms) -> None:
+        removed = self._suspect = 0
+        for table in ("actions", "runs"):
+            async for page in retention.spent(self._database, table, terms):
+                for batch in _batches(page):
+                    resealing = None
+                    if self._keys:
+                        batch, resealing = await self._vouch(self._keys, batch, terms.cutoff)
+                    if batch and await retention.remove_spent(
+                        self._database, batch, terms, resealing
+                    ):
+                        removed += len(batch)
+        if removed:
+            log.info("Old actions and runs that retention removed: %d.", removed)
+        if self._suspect:
+            log.warning(
+                "Old actions and runs that retention kept because they do not verify: %d. "
+                "Run `sayso audit verify` with this sidecar's --audit-key.",
+                self._suspect,
+            )
+
+    async def _vouch(
+        self, keys: "Keys", batch: list[Spent], cutoff: datetime
+    ) -> tuple[list[Spent], Resealing]:
+        """Those that are intact and were sealed before `cutoff`, and their seals without them."""
+        ids = [each.id for each in batch]
+        entries = await audit.entries_of(self._database, ids)
+        seals = await retention.seals_over(self._database, [entry.id for entry in entries])
+        actions = await retention.stored_actions(self._database, ids)
+        sealed = {
+            event_id: (seal, digest)
+            for seal in seals
+            if keys.signed(seal)
+            for event_id, digest in seal.kept().items()
+        }
+        reach = max((seal.last_event_id for seal in seals), default=0)
+        too_recent = {entry.id for entry in entries if entry.id > reach}
+        too_recent |= {event_id for event_id, (seal, _) in sealed.items() if seal.at >= cutoff}
+        stories: dict[str, list[Entry]] = defaultdict(list)
+        for entry in entries:
+            stories[entry.subject_id].append(entry)
+
+        vouched, suspect = [], []
+        for each in batch:
+            story = stories[each.id]
+            if any(entry.id in too_recent for entry in story):
+                continue
+            intact = all(_is_sealed(entry, sealed) for entry in story)
+            if intact and _tells_of(story, actions.get(each.id)):
+                vouched.append(each)
+            else:
+                suspect.append(each.id)
+        if suspect:  # or another replica has just removed them
+            self._suspect += await retention.count_stored(self._database, suspect)
+        gone = {entry.id for each in vouched for entry in stories[each.id]}
+        old = list({sealed[event_id][0].number: sealed[event_id][0] for event_id in gone}.values())
+        return vouched, Resealing(old, [keys.sign(seal.without(gone)) for seal in old])
+
+    async def _merge_emptied_seals(self, keys: "Keys") -> None:
+        start = 0
+        while len(page := await retention.emptied_seals(self._database, start)) > 1:
+            chains: list[list[Seal]] = []
+            for seal in page:
+                last = chains[-1][-1] if chains else None
+                if last and seal.follows(last) and keys.signed(last) and keys.signed(seal):
+                    chains[-1].append(seal)
+                else:
+                    chains.append([seal])
+            for chain in chains:
+                if len(chain) > 1:
+                    merged = keys.sign(Seal.merge(chain))
+                    await retention.replace_seals(self._database, Resealing(chain, [merged]))
+            start = page[-1].number
+
+    async def _windows_json(self, cutoff: datetime) -> str:
+        """Every replica's policy counts, and so does one that was replaced and may come back."""
+        self._windows = {
+            version: self._windows[version]
+            if version in self._windows
+            else await self._read_windows(version)
+            for version in await retention.recent_policies(self._database, cutoff)
+        }
+        longest: Windows = defaultdict(float)
+        for windows in self._windows.values():
+            for names, seconds in windows.items():
+                longest[names] = max(longest[names], seconds)
+        nested: dict[str, dict[str, float | None]] = defaultdict(dict)
+        for (policy, limit), seconds in longest.items():
+            nested[policy][limit] = None if seconds == math.inf else seconds
+        return json.dumps(nested)
+
+    async def _read_windows(self, version: str) -> Windows:
+        text = await read_policy_text(self._database, version)
+        policy = await asyncio.to_thread(compile_policy, text)
+        return {
+            (policy.name, limit.name): limit.window.total_seconds() if limit.window else math.inf
+            for limit in policy.limits
+        }
+
+
+def _batches(page: Sequence[Spent]) -> Iterator[list[Spent]]:
+    batch: list[Spent] = []
+    for each in page:
+        if batch and each.size + sum(other.size for other in batch) > _BATCH_BYTES:
+            yield batch
+            batch = []
+        batch.append(each)
+    if batch:
+        yield batch
+
+
+def _is_sealed(entry: Entry, sealed: dict[int, tuple[Seal, str]]) -> bool:
+    seal, digest = sealed.get(entry.id, (None, ""))
+    return seal is not None and entry.hash(seal.salt) == digest
+
+
+def _tells_of(story: Sequence[Entry], action_json: str | None) -> bool:
+    """Whether these events lead to this action. A run has no digest, and may have no events."""
+    if action_json is None:
+        return all(entry.for_run for entry in story)
+    return (
+        bool(story)
+        and not story[0].digest_before
+        and all(one.digest_after == other.digest_before for one, other in pairwise(story))
+        and matches(action_json, story[0].at, story[-1].digest_after)
+    )
