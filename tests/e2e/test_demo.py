@@ -1,5 +1,7 @@
 import os
+import re
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
@@ -8,8 +10,12 @@ import psutil
 import pytest
 
 from sayso_sidecar.cli.demo import stage
+from sayso_sidecar.cli.demo.receiver import Receiver
+from sayso_sidecar.telemetry.settings import read_settings
 from tests.support import cli
+from tests.support.collector import Collector
 from tests.support.docs import ROOT
+from tests.support.inbox import Visitor
 
 
 def leftovers(folder):
@@ -23,9 +29,9 @@ def leftovers(folder):
 
 
 @contextmanager
-def running_demo(folder, command=(sys.executable, "-m", "sayso_sidecar"), **variables):
+def running_demo(folder, command=(sys.executable, "-m", "sayso_sidecar"), flags=(), **variables):
     with subprocess.Popen(
-        [*command, "demo"],
+        [*command, "demo", *flags],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -65,6 +71,41 @@ def test_ctrl_c_just_after_the_crash_leaves_no_postgres_behind(open_dir):
         assert any("postgres" in str(found) for found in leftovers(open_dir))
         os.killpg(demo.pid, signal.SIGINT)
         assert (demo.communicate()[1], demo.returncode) == ("", 130)
+
+
+@pytest.mark.external
+def test_the_trace_also_goes_to_the_users_collector(open_dir):
+    with Collector() as collector, running_demo(open_dir, **collector.env()) as demo:
+        out, err = demo.communicate()
+        assert (demo.returncode, err) == (0, ""), out
+        drawn, trace_id = re.search(r"(\d+) spans.*as trace (\w+)", out, re.S).groups()
+        assert len(collector.find(trace_id=trace_id)) >= int(drawn)
+
+
+def test_a_collector_that_is_down_is_only_a_warning(capsys):
+    with socket.socket() as deaf, Receiver() as receiver:
+        deaf.bind(("127.0.0.1", 0))
+        endpoint = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        settings = read_settings({"OTEL_EXPORTER_OTLP_ENDPOINT": endpoint})
+        receiver.pass_on(settings.destination, "0" * 32)
+    said = capsys.readouterr()
+    assert (said.out, said.err.count("\n")) == ("", 1)
+    assert said.err.startswith("warning: cannot send the trace")
+
+
+@pytest.mark.external
+def test_open_leaves_a_filled_inbox_until_ctrl_c(open_dir):
+    with running_demo(open_dir, flags=["--open"]) as demo:
+        try:
+            link = next(line.strip() for line in demo.stdout if "/sign-in?" in line)
+            visitor = Visitor(link.partition("/sign-in")[0])
+            with visitor.http:
+                assert len(visitor.arrive(visitor.http.get(link)).rows) == 5
+                assert "Looks like a rubber stamp" in visitor.get("/report").text
+                assert len(visitor.get("/in-doubt").rows) == 1
+        finally:
+            os.killpg(demo.pid, signal.SIGINT)
+        assert (demo.communicate()[1], demo.returncode) == ("", 0)
 
 
 @pytest.mark.external

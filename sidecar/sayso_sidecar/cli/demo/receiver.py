@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
@@ -11,6 +11,10 @@ from typing import Any
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
+
+from sayso_sidecar.cli.output import say, warn
+from sayso_sidecar.telemetry.settings import Destination
+from sayso_sidecar.telemetry.transport import ExportError, open_transport
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,10 +36,21 @@ class Receiver(ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.received: dict[str, Span] = {}  # by id, since an exporter may send a span again
+        self.requests: list[bytes] = []
 
     def trace(self, trace_id: str) -> list[Span]:
         spans = [span for span in self.received.copy().values() if span.trace_id == trace_id]
         return sorted(spans, key=lambda span: span.start_ns)
+
+    def pass_on(self, to: Destination, trace_id: str) -> None:
+        """Sends all that it has received to the user's own collector."""
+        try:
+            with closing(open_transport(to)) as transport:
+                transport.send(b"".join(self.requests))  # joined messages read as one
+        except ExportError as error:
+            warn(f"warning: cannot send the trace to {to.address} over {to.protocol}: {error}")
+        else:
+            say(f"\nSent to {to.address} as trace {trace_id}")
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -48,6 +63,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         spans = _spans(ExportTraceServiceRequest.FromString(body))
+        self.server.requests.append(body)
         self.server.received.update({span.id: span for span in spans})
         self.send_response(200)
         self.send_header("Content-Type", "application/x-protobuf")

@@ -1,15 +1,39 @@
 """A made-up day at a shop, sent through a real sidecar to fill its inbox."""
 
 import json
+import sys
+import webbrowser
 from datetime import timedelta
 from itertools import count
+from pathlib import Path
+from threading import Thread
 from typing import Any
 
 import grpc
 
 from sayso.v1 import gate_pb2, gate_pb2_grpc, review_pb2, review_pb2_grpc, types_pb2
+from sayso_sidecar.cli.demo.stage import Stage
+from sayso_sidecar.cli.output import say
 
+POLICY = Path(__file__).with_name("shop.yaml")
 _TIMEOUT_SECONDS = 60
+
+
+def open_shop(stage: Stage) -> None:
+    stage.start_sidecar("sidecar", POLICY, http="127.0.0.1:0")
+    with grpc.insecure_channel(stage.address(), [("grpc.enable_http_proxy", 0)]) as channel:
+        Shop(channel, stage.admin_token()).fill()
+    for notice in stage.notices():
+        say(notice)
+    link = stage.inbox_link()
+    say(f"A made-up shop's agents are waiting for you. This link signs in once:\n\n  {link}\n")
+    say(f"For another browser, the token is {stage.admin_token()}")
+    say("Press Ctrl-C to stop, and to delete it all.")
+    sys.stdout.flush()
+    if sys.stdout.isatty():
+        # Some browsers do not return until they are closed.
+        Thread(target=webbrowser.open, args=[link], daemon=True).start()
+    stage.stay()
 
 
 class Shop:
@@ -25,8 +49,11 @@ class Shop:
 
     def _past(self) -> None:
         for number in range(40):
-            held = self._check(700 + number, "issue_voucher", amount=12 + number * 7 % 14)
+            held = self._check(700 + number, "issue_voucher", amount=12 + number * 7 % 23)
             self._approve(held)
+        for number in range(30):
+            allowed = self._refund(600 + number, 20 + number * 11, "Returned unused")
+            self._report(allowed.action_id, allowed.claim_id)
         self._reject(self._check(760, "issue_voucher", amount=250), "Far more than the order.")
         self._approve(self._refund(801, 640, "Never arrived"))
         self._reject(self._refund(802, 1900, "Changed their mind"), "It is past 30 days.")

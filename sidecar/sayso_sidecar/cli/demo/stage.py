@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from sayso.v1.review_pb2 import GetActionResponse
 from sayso_sidecar import datadir
+from sayso_sidecar.auth import local_admin_token
 from sayso_sidecar.cli.remote import connect
 from sayso_sidecar.errors import UserError
 from sayso_sidecar.store.embedded import embedded_postgres
@@ -52,13 +53,27 @@ class Stage:
             "COLUMNS": "75",
         }
 
-    def start_sidecar(self, name: str) -> Process:
-        serve = ("serve", "--policy", str(POLICY), "--listen", "127.0.0.1:0")
+    def start_sidecar(self, name: str, policy: Path | None = None, http: str = "off") -> Process:
+        policy = policy or POLICY
+        serve = ("serve", "--policy", str(policy), "--listen", "127.0.0.1:0", "--http", http)
         self._sidecar = self._start("sayso_sidecar", *serve, OTEL_SERVICE_NAME=name)
         return self._sidecar
 
     def address(self) -> str:
         return self.wait("the sidecar to listen", lambda: datadir.announced(self._data_dir))
+
+    def admin_token(self) -> str:
+        return local_admin_token(self._data_dir)
+
+    def inbox_link(self) -> str:
+        return next(line.split()[-1] for line in self._logged() if "/sign-in?" in line)
+
+    def stay(self) -> None:
+        """Until the demo is interrupted."""
+        while not self._interruption:
+            if self._sidecar and self._sidecar.poll() is not None:
+                raise self._failure("The sidecar stopped")
+            time.sleep(0.1)
 
     def start_agent(self) -> Process:
         return self._start(f"{__package__}.agent")

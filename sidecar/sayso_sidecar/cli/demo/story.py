@@ -1,6 +1,7 @@
 """The demo's steps. Each is printed only once it has been seen to be true."""
 
 import json
+import os
 import signal
 from collections.abc import Iterable
 from itertools import count
@@ -14,6 +15,7 @@ from sayso_sidecar.cli.demo.tree import draw
 from sayso_sidecar.cli.output import console, styled
 from sayso_sidecar.cli.wording import SHORT_ID
 from sayso_sidecar.errors import UserError
+from sayso_sidecar.telemetry.settings import read_settings
 
 _CONVERSATION = json.dumps([{"role": "user", "content": "Order A-1001 came broken. Refund it."}])
 _RACERS = 3
@@ -25,6 +27,7 @@ class Story:
         self._receiver = receiver
         self._console = console()
         self._numbers = count(1)
+        self._users_collector = read_settings(os.environ)
 
     def tell(self) -> None:
         stage = self._stage
@@ -100,6 +103,8 @@ class Story:
         _check(not any(span.failed for span in spans), "no span is an error")
         self._step(f"One trace tells it all: {len(spans)} spans, as received over OTLP")
         self._console.print(Padding(draw(spans), (0, 0, 0, 3), expand=False))
+        if self._users_collector:
+            self._receiver.pass_on(self._users_collector.destination, spans[0].trace_id)
 
     def _whole_trace(self, action_id: str, resumes: int = 0) -> list[Span]:
         """Waits until one trace holds a span for each stored event, all under one root."""
