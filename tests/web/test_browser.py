@@ -1,0 +1,203 @@
+"""The inbox in Chromium."""
+
+import json
+import threading
+from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from sayso.v1 import types_pb2 as pb
+from tests.support import wait_until
+from tests.support.chromium import chromium
+from tests.support.inbox import inbox_url
+
+pytestmark = pytest.mark.external
+
+PAGES = ("?q=nothing-has-this", "history", "in-doubt", "report", "nowhere")
+
+
+def expect(locator):
+    from playwright.sync_api import expect
+
+    return expect(locator)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def open_as(browser, sidecar):
+    """A signed-in tab. A script's error, or anything the content policy stops, fails the test."""
+    faults = []
+    with ExitStack() as stack:
+
+        def tab(name, path="/", **options):
+            page = stack.enter_context(browser.new_context(**options)).new_page()
+            page.on("pageerror", lambda error: faults.append(error))
+            page.on("console", lambda said: "Security Policy" in said.text and faults.append(said))
+            page.goto(inbox_url(sidecar) + path)
+            if name:
+                page.get_by_label("Token").fill(sidecar.token(name))
+                button(page, "Sign in").click()
+                expect(button(page, "Sign out")).to_be_visible()
+            return page
+
+        yield tab
+    assert not faults
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def test_a_new_hold_arrives_and_is_approved_by_keyboard(sidecar, open_as, word):
+    page = open_as("fiona", f"/?q={word}")
+    page.mouse.move(0, 0)
+    expect(page.get_by_text("Nothing matches")).to_be_visible()
+    held = sidecar.agent.check("refund", {"amount": 800, "order": word})
+    expect(page.get_by_text(f"Refund 800 on {word}")).to_be_visible()
+
+    page.keyboard.press("j")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    page.keyboard.press("a")
+    expect(button(page, "Approve")).to_be_focused()
+    assert not sidecar.admin.get(held).decisions
+    page.keyboard.press("Enter")
+    expect(page.locator(".notice")).to_contain_text("Approved")
+    assert sidecar.agent.resume(held).verdict == pb.VERDICT_ALLOW
+
+
+def test_updates_keep_the_focus_and_move_nothing_under_the_pointer(sidecar, open_as, word):
+    first, second = (sidecar.agent.check("refund", {"amount": n}, run_id=word) for n in (801, 802))
+    page = open_as("fiona", f"/?q={word}")
+    row = page.locator(f"#row-{second.action_id}")
+    page.get_by_role("searchbox").focus()
+    row.hover()
+    place = row.bounding_box()
+
+    sidecar.frank.approve(first)
+    urgent = [sidecar.agent.check("refund", {"amount": n}, run_id=word) for n in (8001, 8002)]
+    expect(page.locator(f"#row-{urgent[1].action_id}")).to_be_visible()
+    expect(page.locator(f"#row-{first.action_id}")).to_have_class("gone")
+    assert row.bounding_box() == place
+
+    page.mouse.move(0, 0)
+    expect(page.locator(".rows .summary")).to_contain_text(["8001", "8002", "802"])
+    expect(page.locator(".rows li")).to_have_count(3)
+    expect(page.get_by_role("searchbox")).to_be_focused()
+
+
+@pytest.mark.parametrize("scripts", [True, False], ids=["with scripts", "without"])
+def test_one_is_edited_and_one_rejected(sidecar, open_as, word, scripts):
+    exact = f'{{"amount": 800, "order": "{word}", "id": 10000000000000001, "note": "a\\nb"}}'
+    edited = sidecar.agent.check("refund", arguments_json=exact)
+    rejected = sidecar.agent.check("refund", {"amount": 900, "order": word})
+    page = open_as("fiona", f"/actions/{edited.action_id}", java_script_enabled=scripts)
+    page.get_by_role("link", name="Edit, then approve").click()
+    page.get_by_label("args.amount").fill("600.10")
+    button(page, "Review the change").click()
+    expect(page.locator("del")).to_have_text("800")
+    expect(page.locator("ins")).to_have_text("600.10")
+    button(page, "Approve with this edit").click()
+    expect(page.locator(".notice")).to_contain_text("Refund 600.10")
+    assert sidecar.agent.resume(edited).arguments_json == exact.replace("800", "600.10", 1)
+
+    page.get_by_role("searchbox").fill(word)
+    button(page, "Search").click()
+    page.get_by_text(f"Refund 900 on {word}").click()
+    page.get_by_label("Comment").fill("Past 30 days.")
+    button(page, "Reject").click()
+    expect(page.locator(".notice")).to_contain_text("Rejected")
+    assert "Past 30 days." in sidecar.agent.resume(rejected).message
+
+
+def test_the_loser_of_a_race_is_told_who_won(sidecar, open_as, held):
+    fiona, frank = (open_as(name, f"/actions/{held.action_id}") for name in ("fiona", "frank"))
+    place = button(fiona, "Approve").bounding_box()
+    frank.get_by_label("Comment").fill("Fraud.")
+    button(frank, "Reject").click()
+    expect(fiona.get_by_role("status")).to_contain_text("This action has changed. Rejected")
+    assert button(fiona, "Approve").bounding_box() == place
+
+    button(fiona, "Approve").click()
+    expect(fiona.get_by_role("alert")).to_contain_text("Rejected by frank: Fraud.")
+    assert sidecar.agent.resume(held).verdict == pb.VERDICT_DENY
+
+
+def test_a_plain_link_finds_the_session_and_signing_out_ends_it(sidecar, open_as, held):
+    page, link = open_as("fiona"), f"{inbox_url(sidecar)}/actions/{held.action_id}"
+    page.goto(link)
+    expect(button(page, "Approve")).to_be_visible()
+    other_tab = page.context.new_page()
+    other_tab.goto(page.url)
+    button(page, "Sign out").click()
+    expect(other_tab.get_by_role("status")).to_contain_text("You are signed out.")
+    page.goto(link)
+    expect(page.get_by_label("Token")).to_be_visible()
+
+
+def test_another_local_port_is_sent_no_cookie(open_as):
+    received = []
+
+    class Neighbour(BaseHTTPRequestHandler):
+        def do_GET(self):
+            received.append(self.headers["cookie"])
+            self.send_error(404)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Neighbour) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            open_as("fiona").goto(f"http://127.0.0.1:{server.server_port}/")
+        finally:
+            server.shutdown()
+    assert set(received) == {None}
+
+
+@pytest.mark.parametrize(
+    ("scheme", "width"), [("light", 1280), ("dark", 360)], ids=["light desk", "dark phone"]
+)
+def test_every_page_passes_axe_and_fits_the_screen(sidecar, open_as, word, scheme, width):
+    from axe_playwright_python.sync_playwright import Axe
+
+    def check(page):
+        found = Axe().run(page).response["violations"]
+        assert not found, json.dumps(found, indent=1)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, page.url
+
+    odd = "x" * 300 + "\u202e\n<b>"
+    sidecar.agent.check("refund", {"amount": 80, "order": odd}, run_id=word)
+    arguments = {"amount": 8000, "order": odd, "card": "1234", odd: [{"a": [[odd]]}]}
+    held = sidecar.agent.check("refund", arguments, run_id=word, on_behalf_of=odd[250:])
+    sidecar.maria.approve(held, arguments=arguments | {"amount": 7000}, comment=odd)
+    sidecar.frank.reject(sidecar.agent.check("refund", {"amount": 900}, run_id=word))
+    lost = sidecar.agent.check("refund", {"amount": 81}, lease=0.001)
+    wait_until(lambda: sidecar.admin.get(lost).state == pb.ACTION_STATE_IN_DOUBT)
+    screen = {"color_scheme": scheme, "viewport": {"width": width, "height": 800}}
+
+    check(open_as(None, **screen))
+    page = open_as("admin", **screen)
+    home = page.url
+    for path in (*PAGES, f"actions/{lost.action_id}"):
+        page.goto(home + path)
+        check(page)
+
+    page = open_as("fiona", f"/?q={word}", **screen)
+    check(page)
+    page.locator(".rows a").click()
+    check(page)
+    page.keyboard.press("?")
+    check(page)
+    button(page, "Close").click()
+    page.get_by_role("link", name="Edit, then approve").click()
+    button(page, "Review the change").click()
+    expect(page.get_by_role("alert")).to_be_visible()
+    check(page)
+    page.get_by_label("args.amount").fill("6000")
+    button(page, "Review the change").click()
+    expect(page.locator("ins")).to_be_visible()
+    check(page)
