@@ -17,6 +17,7 @@ BENCHMARKS = {
     "limit": "growth:busy_limit",
     "waking": "waking:run",
     "stored": "growth:stored_actions",
+    "inbox": "inbox:run",
 }
 
 
