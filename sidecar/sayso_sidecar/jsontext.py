@@ -132,6 +132,13 @@ def dump(value: Json) -> str:
     return str(value)
 
 
+def dump_visible(value: Json) -> str:
+    """Like `dump`, with an escape for each character that could hide or reorder what is read."""
+    text = dump(value)
+    hidden = {ord(char): json.dumps(char)[1:-1] for char in set(text) if visible(char) != char}
+    return text.translate(hidden)
+
+
 def canonical(value: Json) -> bytes:
     """The same bytes for values that differ only in key order or in how a number is written.
 

@@ -6,6 +6,8 @@ import pytest
 
 from sayso.v1 import types_pb2 as pb
 
+PAGES = ("/", "/history", "/in-doubt", "/report")
+
 
 def is_pending(sidecar, held):
     return sidecar.admin.get(held).state == pb.ACTION_STATE_PENDING
@@ -21,7 +23,7 @@ def test_only_people_see_or_decide_anything(sidecar, visit, fiona, held, word, n
     form = fiona.open(held).forms["decide"] | {"decision": "approve", "resolution": "retry"}
     action = f"/actions/{held.action_id}"
     for stranger.folder in ("", fiona.folder):
-        for path in ("/", "/history", "/in-doubt", action, f"{action}/edit", f"{action}/standing"):
+        for path in (*PAGES, action, f"{action}/edit", f"{action}/standing"):
             page = stranger.get(path)
             assert page.url.path == "/sign-in"
             assert word not in page.html

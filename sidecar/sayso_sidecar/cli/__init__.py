@@ -26,6 +26,8 @@ COMMANDS = {
     "reject": "cli.decide:reject",
     "resolve": "cli.settle:resolve",
     "cancel": "cli.settle:cancel",
+    "report": "cli.report:report",
+    "export": "cli.export:export",
     "identity": "cli.identity:app",
     "policy": "cli.policy:app",
     "audit": "cli.audit:app",

@@ -1,6 +1,7 @@
 """ReviewService."""
 
 from collections.abc import AsyncIterator
+from datetime import UTC
 
 from sayso.v1 import review_pb2 as pb
 from sayso.v1 import types_pb2
@@ -8,7 +9,8 @@ from sayso_sidecar.gate import fields, reading, settle
 from sayso_sidecar.gate.core import Gate
 from sayso_sidecar.gate.decide import Decision, decide
 from sayso_sidecar.gate.edits import Replacements
-from sayso_sidecar.rpc import wire
+from sayso_sidecar.gate.report import report
+from sayso_sidecar.rpc import report_wire, wire
 from sayso_sidecar.rpc.door import Rpc
 
 
@@ -76,6 +78,13 @@ class ReviewService:
         rpc.describe(seen.action)
         return pb.ResolveActionResponse(action=wire.action(await reading.show(self._gate, seen)))
 
+    async def GetReport(self, rpc: Rpc, request: pb.GetReportRequest) -> pb.GetReportResponse:
+        try:
+            start = request.start_time.ToDatetime(UTC) if request.HasField("start_time") else None
+        except (ValueError, OverflowError):
+            raise fields.invalid("start_time must be in the years 1 to 9999.") from None
+        return report_wire.report(await report(self._gate, rpc, start))
+
 
 def _filter(sent: pb.ActionFilter) -> reading.Filter:
     return reading.Filter(
@@ -87,4 +96,5 @@ def _filter(sent: pb.ActionFilter) -> reading.Filter:
         queue=sent.queue,
         on_behalf_of=sent.on_behalf_of,
         policy_name=sent.policy_name,
+        held=sent.held,
     )

@@ -23,6 +23,7 @@ class Filter:
     queue: str = ""
     on_behalf_of: str = ""
     policy_name: str = ""
+    held: bool = False
 
 
 class Position(NamedTuple):
@@ -44,6 +45,8 @@ class _Conditions:
             self.add("run_id = {} AND run_id <> ''", selection.run_id)
         if selection.tool:
             self.add("lower(tool) = lower({})", selection.tool)
+        if selection.held:
+            self.add("requirements <> '[]'")
         for column in ("queue", "on_behalf_of", "policy_name"):
             if value := getattr(selection, column):
                 self.add(f"{column} = {{}}", value)

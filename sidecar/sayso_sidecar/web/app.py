@@ -5,7 +5,7 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from sayso_sidecar.web import actions, editing, lists, signin
+from sayso_sidecar.web import actions, editing, lists, reporting, signin
 from sayso_sidecar.web.door import Access, Door
 from sayso_sidecar.web.guard import Guard
 
@@ -16,6 +16,7 @@ def application(door: Door) -> ASGIApp:
         door.route("GET /changes", lists.changes, Access.RECENTLY_SIGNED_IN),
         door.route("GET /history", lists.history),
         door.route("GET /in-doubt", lists.in_doubt),
+        door.route("GET /report", reporting.page),
         door.route("GET /actions/{id}", actions.show),
         door.route("GET /actions/{id}/standing", actions.standing),
         door.route("POST /actions/{id}/decide", actions.decide, traced=True),

@@ -3,7 +3,6 @@
 Values travel as text and are read by `jsontext`, so no number is ever rounded.
 """
 
-import json
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
@@ -81,7 +80,7 @@ async def compare(visit: Visit) -> Response:
         before = view_of(found.call)
         after = replaced(before, {box.place: box.read() for box in boxes})
         texts = {
-            root: _for_the_form(after[root])
+            root: jsontext.dump_visible(after[root])
             for root in payloads.EDITABLE_ROOTS
             if next(jsontext.changes(before[root], after[root]), None) is not None
         }
@@ -138,10 +137,3 @@ def _box(place: Steps, value: Json, *, may_be_text: bool) -> Box:
         return Box(place, value, value != MASK, str(value))
     empty = value is None and len(place) == 1
     return Box(place, value, False, "" if empty else payloads.editable_text(value))
-
-
-def _for_the_form(value: Json) -> str:
-    """One line of JSON that a hidden field carries unchanged."""
-    text = jsontext.dump(value)
-    hidden = {ord(char): json.dumps(char)[1:-1] for char in set(text) if visible(char) != char}
-    return text.translate(hidden)

@@ -21,4 +21,6 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.globals.update(quorum=quorum, wording=wording)
-TEMPLATES.filters.update(line=payloads.line, marked=payloads.marked, reason=payloads.reason)
+TEMPLATES.filters.update(
+    grouped="{:,}".format, line=payloads.line, marked=payloads.marked, reason=payloads.reason
+)

@@ -6,9 +6,11 @@ isort:skip_file
 import builtins
 import collections.abc
 import google.protobuf.descriptor
+import google.protobuf.duration_pb2
 import google.protobuf.internal.containers
 import google.protobuf.internal.enum_type_wrapper
 import google.protobuf.message
+import google.protobuf.timestamp_pb2
 import sayso.v1.types_pb2
 import sys
 import typing
@@ -162,6 +164,7 @@ class ActionFilter(google.protobuf.message.Message):
     QUEUE_FIELD_NUMBER: builtins.int
     ON_BEHALF_OF_FIELD_NUMBER: builtins.int
     POLICY_NAME_FIELD_NUMBER: builtins.int
+    HELD_FIELD_NUMBER: builtins.int
     action_id: builtins.str
     """An id, or the start of one."""
     agent: builtins.str
@@ -171,6 +174,8 @@ class ActionFilter(google.protobuf.message.Message):
     queue: builtins.str
     on_behalf_of: builtins.str
     policy_name: builtins.str
+    held: builtins.bool
+    """Only actions that were ever held for review."""
     @property
     def states(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[sayso.v1.types_pb2.ActionState.ValueType]: ...
     def __init__(
@@ -184,8 +189,9 @@ class ActionFilter(google.protobuf.message.Message):
         queue: builtins.str = ...,
         on_behalf_of: builtins.str = ...,
         policy_name: builtins.str = ...,
+        held: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["action_id", b"action_id", "agent", b"agent", "on_behalf_of", b"on_behalf_of", "policy_name", b"policy_name", "queue", b"queue", "run_id", b"run_id", "states", b"states", "tool", b"tool"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action_id", b"action_id", "agent", b"agent", "held", b"held", "on_behalf_of", b"on_behalf_of", "policy_name", b"policy_name", "queue", b"queue", "run_id", b"run_id", "states", b"states", "tool", b"tool"]) -> None: ...
 
 global___ActionFilter = ActionFilter
 
@@ -317,3 +323,220 @@ class ResolveActionResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["action", b"action"]) -> None: ...
 
 global___ResolveActionResponse = ResolveActionResponse
+
+@typing.final
+class GetReportRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    START_TIME_FIELD_NUMBER: builtins.int
+    @property
+    def start_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """Counts the calls made since then. 30 days ago by default."""
+
+    def __init__(
+        self,
+        *,
+        start_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["start_time", b"start_time"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["start_time", b"start_time"]) -> None: ...
+
+global___GetReportRequest = GetReportRequest
+
+@typing.final
+class GetReportResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    POLICY_NAME_FIELD_NUMBER: builtins.int
+    START_TIME_FIELD_NUMBER: builtins.int
+    SHORTENED_FIELD_NUMBER: builtins.int
+    CALLS_FIELD_NUMBER: builtins.int
+    HOLDS_FIELD_NUMBER: builtins.int
+    RULES_FIELD_NUMBER: builtins.int
+    policy_name: builtins.str
+    shortened: builtins.bool
+    """It starts later than asked, since there was more than one report reads."""
+    calls: builtins.int
+    """Tracked calls, and those of them that were held."""
+    holds: builtins.int
+    @property
+    def start_time(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    @property
+    def rules(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___RuleReport]:
+        """Rules and limits, the busiest first. A call that two held counts for both."""
+
+    def __init__(
+        self,
+        *,
+        policy_name: builtins.str = ...,
+        start_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        shortened: builtins.bool = ...,
+        calls: builtins.int = ...,
+        holds: builtins.int = ...,
+        rules: collections.abc.Iterable[global___RuleReport] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["start_time", b"start_time"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["calls", b"calls", "holds", b"holds", "policy_name", b"policy_name", "rules", b"rules", "shortened", b"shortened", "start_time", b"start_time"]) -> None: ...
+
+global___GetReportResponse = GetReportResponse
+
+@typing.final
+class RuleReport(google.protobuf.message.Message):
+    """The reviews that one rule or limit asked for."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    CALLS_FIELD_NUMBER: builtins.int
+    HOLDS_FIELD_NUMBER: builtins.int
+    APPROVED_FIELD_NUMBER: builtins.int
+    EDITED_FIELD_NUMBER: builtins.int
+    REJECTED_FIELD_NUMBER: builtins.int
+    EXPIRED_FIELD_NUMBER: builtins.int
+    CANCELLED_FIELD_NUMBER: builtins.int
+    PENDING_FIELD_NUMBER: builtins.int
+    MEDIAN_WAIT_FIELD_NUMBER: builtins.int
+    P90_WAIT_FIELD_NUMBER: builtins.int
+    QUICK_FIELD_NUMBER: builtins.int
+    ENOUGH_DATA_FIELD_NUMBER: builtins.int
+    RUBBER_STAMP_FIELD_NUMBER: builtins.int
+    FINDING_FIELD_NUMBER: builtins.int
+    THRESHOLDS_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    calls: builtins.int
+    """Calls of the tools that it covers."""
+    holds: builtins.int
+    """The sum of the next six."""
+    approved: builtins.int
+    """With no edit."""
+    edited: builtins.int
+    rejected: builtins.int
+    expired: builtins.int
+    cancelled: builtins.int
+    pending: builtins.int
+    quick: builtins.int
+    """Those of `approved` that came within seconds of the hold, or of their reviewer's last vote."""
+    enough_data: builtins.bool
+    """Without it, nothing is flagged and no threshold is tried."""
+    rubber_stamp: builtins.bool
+    finding: builtins.str
+    """A sentence for people."""
+    @property
+    def median_wait(self) -> google.protobuf.duration_pb2.Duration:
+        """From the hold to the deciding vote. Absent if nothing was decided."""
+
+    @property
+    def p90_wait(self) -> google.protobuf.duration_pb2.Duration: ...
+    @property
+    def thresholds(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ThresholdReport]: ...
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        calls: builtins.int = ...,
+        holds: builtins.int = ...,
+        approved: builtins.int = ...,
+        edited: builtins.int = ...,
+        rejected: builtins.int = ...,
+        expired: builtins.int = ...,
+        cancelled: builtins.int = ...,
+        pending: builtins.int = ...,
+        median_wait: google.protobuf.duration_pb2.Duration | None = ...,
+        p90_wait: google.protobuf.duration_pb2.Duration | None = ...,
+        quick: builtins.int = ...,
+        enough_data: builtins.bool = ...,
+        rubber_stamp: builtins.bool = ...,
+        finding: builtins.str = ...,
+        thresholds: collections.abc.Iterable[global___ThresholdReport] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["median_wait", b"median_wait", "p90_wait", b"p90_wait"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["approved", b"approved", "calls", b"calls", "cancelled", b"cancelled", "edited", b"edited", "enough_data", b"enough_data", "expired", b"expired", "finding", b"finding", "holds", b"holds", "median_wait", b"median_wait", "name", b"name", "p90_wait", b"p90_wait", "pending", b"pending", "quick", b"quick", "rejected", b"rejected", "rubber_stamp", b"rubber_stamp", "thresholds", b"thresholds"]) -> None: ...
+
+global___RuleReport = RuleReport
+
+@typing.final
+class ThresholdReport(google.protobuf.message.Message):
+    """What raising one threshold would have done. Bounds and values are exact decimals."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class Step(google.protobuf.message.Message):
+        """A higher bound, and the decided calls that it would have allowed unseen."""
+
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        BOUND_FIELD_NUMBER: builtins.int
+        SAVED_FIELD_NUMBER: builtins.int
+        REJECTED_FIELD_NUMBER: builtins.int
+        EDITED_FIELD_NUMBER: builtins.int
+        bound: builtins.str
+        saved: builtins.int
+        rejected: builtins.int
+        """Those of `saved` that people rejected, and edited."""
+        edited: builtins.int
+        def __init__(
+            self,
+            *,
+            bound: builtins.str = ...,
+            saved: builtins.int = ...,
+            rejected: builtins.int = ...,
+            edited: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["bound", b"bound", "edited", b"edited", "rejected", b"rejected", "saved", b"saved"]) -> None: ...
+
+    @typing.final
+    class Miss(google.protobuf.message.Message):
+        """A call that people rejected, or else edited."""
+
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        ACTION_ID_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        REJECTED_FIELD_NUMBER: builtins.int
+        SUMMARY_FIELD_NUMBER: builtins.int
+        COMMENT_FIELD_NUMBER: builtins.int
+        action_id: builtins.str
+        value: builtins.str
+        """As the agent proposed it."""
+        rejected: builtins.bool
+        summary: builtins.str
+        comment: builtins.str
+        def __init__(
+            self,
+            *,
+            action_id: builtins.str = ...,
+            value: builtins.str = ...,
+            rejected: builtins.bool = ...,
+            summary: builtins.str = ...,
+            comment: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["action_id", b"action_id", "comment", b"comment", "rejected", b"rejected", "summary", b"summary", "value", b"value"]) -> None: ...
+
+    PATH_FIELD_NUMBER: builtins.int
+    COMPARISON_FIELD_NUMBER: builtins.int
+    BOUND_FIELD_NUMBER: builtins.int
+    STEPS_FIELD_NUMBER: builtins.int
+    MISSES_FIELD_NUMBER: builtins.int
+    path: builtins.str
+    comparison: builtins.str
+    """"above" or "at_least"."""
+    bound: builtins.str
+    @property
+    def steps(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ThresholdReport.Step]: ...
+    @property
+    def misses(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ThresholdReport.Miss]:
+        """The ten with the lowest values."""
+
+    def __init__(
+        self,
+        *,
+        path: builtins.str = ...,
+        comparison: builtins.str = ...,
+        bound: builtins.str = ...,
+        steps: collections.abc.Iterable[global___ThresholdReport.Step] | None = ...,
+        misses: collections.abc.Iterable[global___ThresholdReport.Miss] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["bound", b"bound", "comparison", b"comparison", "misses", b"misses", "path", b"path", "steps", b"steps"]) -> None: ...
+
+global___ThresholdReport = ThresholdReport

@@ -61,6 +61,11 @@ class ReviewServiceStub(object):
                 request_serializer=sayso_dot_v1_dot_review__pb2.ResolveActionRequest.SerializeToString,
                 response_deserializer=sayso_dot_v1_dot_review__pb2.ResolveActionResponse.FromString,
                 _registered_method=True)
+        self.GetReport = channel.unary_unary(
+                '/sayso.v1.ReviewService/GetReport',
+                request_serializer=sayso_dot_v1_dot_review__pb2.GetReportRequest.SerializeToString,
+                response_deserializer=sayso_dot_v1_dot_review__pb2.GetReportResponse.FromString,
+                _registered_method=True)
 
 
 class ReviewServiceServicer(object):
@@ -106,6 +111,14 @@ class ReviewServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetReport(self, request, context):
+        """How the reviews of this sidecar's policy have ended, rule by rule. For
+        reviewers and admins. It can take some seconds.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ReviewServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -133,6 +146,11 @@ def add_ReviewServiceServicer_to_server(servicer, server):
                     servicer.ResolveAction,
                     request_deserializer=sayso_dot_v1_dot_review__pb2.ResolveActionRequest.FromString,
                     response_serializer=sayso_dot_v1_dot_review__pb2.ResolveActionResponse.SerializeToString,
+            ),
+            'GetReport': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetReport,
+                    request_deserializer=sayso_dot_v1_dot_review__pb2.GetReportRequest.FromString,
+                    response_serializer=sayso_dot_v1_dot_review__pb2.GetReportResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -272,6 +290,33 @@ class ReviewService(object):
             '/sayso.v1.ReviewService/ResolveAction',
             sayso_dot_v1_dot_review__pb2.ResolveActionRequest.SerializeToString,
             sayso_dot_v1_dot_review__pb2.ResolveActionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetReport(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sayso.v1.ReviewService/GetReport',
+            sayso_dot_v1_dot_review__pb2.GetReportRequest.SerializeToString,
+            sayso_dot_v1_dot_review__pb2.GetReportResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -58,6 +58,14 @@ class ReviewServiceStub:
     ]
     """Settles an action in doubt, or orders a retry. For admins."""
 
+    GetReport: grpc.UnaryUnaryMultiCallable[
+        sayso.v1.review_pb2.GetReportRequest,
+        sayso.v1.review_pb2.GetReportResponse,
+    ]
+    """How the reviews of this sidecar's policy have ended, rule by rule. For
+    reviewers and admins. It can take some seconds.
+    """
+
 class ReviewServiceAsyncStub:
     """What reviewers call. It covers the actions of every policy in the database.
     An agent may read and watch its own actions, and can never decide.
@@ -97,6 +105,14 @@ class ReviewServiceAsyncStub:
         sayso.v1.review_pb2.ResolveActionResponse,
     ]
     """Settles an action in doubt, or orders a retry. For admins."""
+
+    GetReport: grpc.aio.UnaryUnaryMultiCallable[
+        sayso.v1.review_pb2.GetReportRequest,
+        sayso.v1.review_pb2.GetReportResponse,
+    ]
+    """How the reviews of this sidecar's policy have ended, rule by rule. For
+    reviewers and admins. It can take some seconds.
+    """
 
 class ReviewServiceServicer(metaclass=abc.ABCMeta):
     """What reviewers call. It covers the actions of every policy in the database.
@@ -147,5 +163,15 @@ class ReviewServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[sayso.v1.review_pb2.ResolveActionResponse, collections.abc.Awaitable[sayso.v1.review_pb2.ResolveActionResponse]]:
         """Settles an action in doubt, or orders a retry. For admins."""
+
+    @abc.abstractmethod
+    def GetReport(
+        self,
+        request: sayso.v1.review_pb2.GetReportRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[sayso.v1.review_pb2.GetReportResponse, collections.abc.Awaitable[sayso.v1.review_pb2.GetReportResponse]]:
+        """How the reviews of this sidecar's policy have ended, rule by rule. For
+        reviewers and admins. It can take some seconds.
+        """
 
 def add_ReviewServiceServicer_to_server(servicer: ReviewServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -3,14 +3,14 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sayso_sidecar import datadir
-from sayso_sidecar.cli.options import DataDir, Json
+from sayso_sidecar.cli.options import DataDir, Json, Since, start_time
 from sayso_sidecar.cli.output import console, print_json
 from sayso_sidecar.cli.policy.replay_report import print_report
 from sayso_sidecar.cli.policy.shared import DEFAULT_FILE, STRICT_FAILED, PolicyFile
@@ -29,10 +29,7 @@ def replay(
         Path | None,
         typer.Option(metavar="FILE", help="Replay this JSON Lines file instead of the database."),
     ] = None,
-    since: Annotated[
-        str | None,
-        typer.Option(metavar="WHEN", help="How far back: 7d, 2026-03-01, or a time with a zone."),
-    ] = None,
+    since: Since = None,
     against: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Compare with this policy, not the recorded verdicts."),
@@ -56,7 +53,7 @@ def replay(
 
     policy = read_policy(file)
     baseline = read_policy(against) if against else None
-    start = _start(since) if since else None
+    start = start_time(since)
     with closing(Replay(policy, baseline)) as run:
         if calls:
             _replay_file(run, calls, start)
@@ -73,18 +70,6 @@ def replay(
         print_report(report, str(calls or f"the history of `{(baseline or policy).name}`"))
     if strict and (report["changed"] or report["skipped"]):
         raise typer.Exit(STRICT_FAILED)
-
-
-def _start(since: str) -> datetime:
-    from sayso_sidecar.policy.offline.terms import parse_time
-    from sayso_sidecar.yamlmodel import as_duration
-
-    try:
-        if "-" not in since:
-            return datetime.now(UTC) - as_duration(since)
-        return parse_time(since if ":" in since else f"{since}T00:00Z")
-    except ValueError as fault:
-        raise UserError(f"--since: {fault}") from None
 
 
 def _progress() -> "Progress":

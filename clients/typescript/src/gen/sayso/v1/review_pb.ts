@@ -4,6 +4,8 @@
 
 import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
+import type { Duration, Timestamp } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_duration, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { Action, ActionState, Decision, Event } from "./types_pb.js";
 import { file_sayso_v1_types } from "./types_pb.js";
 import type { Message } from "@bufbuild/protobuf";
@@ -12,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file sayso/v1/review.proto.
  */
 export const file_sayso_v1_review: GenFile = /*@__PURE__*/
-  fileDesc("ChVzYXlzby92MS9yZXZpZXcucHJvdG8SCHNheXNvLnYxIv8BCg1EZWNpZGVSZXF1ZXN0EhEKCWFjdGlvbl9pZBgBIAEoCRIQCghyZXZpc2lvbhgCIAEoBRIkCghkZWNpc2lvbhgDIAEoDjISLnNheXNvLnYxLkRlY2lzaW9uEg8KB2NvbW1lbnQYBCABKAkSGwoOYXJndW1lbnRzX2pzb24YBSABKAlIAIgBARIYCgtyZXN1bHRfanNvbhgGIAEoCUgBiAEBEhcKCmlucHV0X2pzb24YByABKAlIAogBARIQCghyZXZpZXdlchgIIAEoCUIRCg9fYXJndW1lbnRzX2pzb25CDgoMX3Jlc3VsdF9qc29uQg0KC19pbnB1dF9qc29uIjIKDkRlY2lkZVJlc3BvbnNlEiAKBmFjdGlvbhgBIAEoCzIQLnNheXNvLnYxLkFjdGlvbiIlChBHZXRBY3Rpb25SZXF1ZXN0EhEKCWFjdGlvbl9pZBgBIAEoCSJWChFHZXRBY3Rpb25SZXNwb25zZRIgCgZhY3Rpb24YASABKAsyEC5zYXlzby52MS5BY3Rpb24SHwoGZXZlbnRzGAIgAygLMg8uc2F5c28udjEuRXZlbnQirwEKDEFjdGlvbkZpbHRlchIlCgZzdGF0ZXMYASADKA4yFS5zYXlzby52MS5BY3Rpb25TdGF0ZRIRCglhY3Rpb25faWQYAiABKAkSDQoFYWdlbnQYAyABKAkSDgoGcnVuX2lkGAQgASgJEgwKBHRvb2wYBSABKAkSDQoFcXVldWUYBiABKAkSFAoMb25fYmVoYWxmX29mGAcgASgJEhMKC3BvbGljeV9uYW1lGAggASgJImMKEkxpc3RBY3Rpb25zUmVxdWVzdBImCgZmaWx0ZXIYASABKAsyFi5zYXlzby52MS5BY3Rpb25GaWx0ZXISEQoJcGFnZV9zaXplGAIgASgFEhIKCnBhZ2VfdG9rZW4YAyABKAkiUQoTTGlzdEFjdGlvbnNSZXNwb25zZRIhCgdhY3Rpb25zGAEgAygLMhAuc2F5c28udjEuQWN0aW9uEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSI9ChNXYXRjaEFjdGlvbnNSZXF1ZXN0EiYKBmZpbHRlchgBIAEoCzIWLnNheXNvLnYxLkFjdGlvbkZpbHRlciI4ChRXYXRjaEFjdGlvbnNSZXNwb25zZRIgCgZhY3Rpb24YASABKAsyEC5zYXlzby52MS5BY3Rpb24inQEKFFJlc29sdmVBY3Rpb25SZXF1ZXN0EhEKCWFjdGlvbl9pZBgBIAEoCRIoCgpyZXNvbHV0aW9uGAIgASgOMhQuc2F5c28udjEuUmVzb2x1dGlvbhIPCgdjb21tZW50GAMgASgJEhMKC3Jlc3VsdF9qc29uGAQgASgJEhEKCW5vX2VmZmVjdBgFIAEoCBIPCgdhdHRlbXB0GAYgASgFIjkKFVJlc29sdmVBY3Rpb25SZXNwb25zZRIgCgZhY3Rpb24YASABKAsyEC5zYXlzby52MS5BY3Rpb24qbwoKUmVzb2x1dGlvbhIaChZSRVNPTFVUSU9OX1VOU1BFQ0lGSUVEEAASGAoUUkVTT0xVVElPTl9TVUNDRUVERUQQARIVChFSRVNPTFVUSU9OX0ZBSUxFRBACEhQKEFJFU09MVVRJT05fUkVUUlkQAzKBAwoNUmV2aWV3U2VydmljZRI7CgZEZWNpZGUSFy5zYXlzby52MS5EZWNpZGVSZXF1ZXN0Ghguc2F5c28udjEuRGVjaWRlUmVzcG9uc2USRAoJR2V0QWN0aW9uEhouc2F5c28udjEuR2V0QWN0aW9uUmVxdWVzdBobLnNheXNvLnYxLkdldEFjdGlvblJlc3BvbnNlEkoKC0xpc3RBY3Rpb25zEhwuc2F5c28udjEuTGlzdEFjdGlvbnNSZXF1ZXN0Gh0uc2F5c28udjEuTGlzdEFjdGlvbnNSZXNwb25zZRJPCgxXYXRjaEFjdGlvbnMSHS5zYXlzby52MS5XYXRjaEFjdGlvbnNSZXF1ZXN0Gh4uc2F5c28udjEuV2F0Y2hBY3Rpb25zUmVzcG9uc2UwARJQCg1SZXNvbHZlQWN0aW9uEh4uc2F5c28udjEuUmVzb2x2ZUFjdGlvblJlcXVlc3QaHy5zYXlzby52MS5SZXNvbHZlQWN0aW9uUmVzcG9uc2ViBnByb3RvMw", [file_sayso_v1_types]);
+  fileDesc("ChVzYXlzby92MS9yZXZpZXcucHJvdG8SCHNheXNvLnYxIv8BCg1EZWNpZGVSZXF1ZXN0EhEKCWFjdGlvbl9pZBgBIAEoCRIQCghyZXZpc2lvbhgCIAEoBRIkCghkZWNpc2lvbhgDIAEoDjISLnNheXNvLnYxLkRlY2lzaW9uEg8KB2NvbW1lbnQYBCABKAkSGwoOYXJndW1lbnRzX2pzb24YBSABKAlIAIgBARIYCgtyZXN1bHRfanNvbhgGIAEoCUgBiAEBEhcKCmlucHV0X2pzb24YByABKAlIAogBARIQCghyZXZpZXdlchgIIAEoCUIRCg9fYXJndW1lbnRzX2pzb25CDgoMX3Jlc3VsdF9qc29uQg0KC19pbnB1dF9qc29uIjIKDkRlY2lkZVJlc3BvbnNlEiAKBmFjdGlvbhgBIAEoCzIQLnNheXNvLnYxLkFjdGlvbiIlChBHZXRBY3Rpb25SZXF1ZXN0EhEKCWFjdGlvbl9pZBgBIAEoCSJWChFHZXRBY3Rpb25SZXNwb25zZRIgCgZhY3Rpb24YASABKAsyEC5zYXlzby52MS5BY3Rpb24SHwoGZXZlbnRzGAIgAygLMg8uc2F5c28udjEuRXZlbnQivQEKDEFjdGlvbkZpbHRlchIlCgZzdGF0ZXMYASADKA4yFS5zYXlzby52MS5BY3Rpb25TdGF0ZRIRCglhY3Rpb25faWQYAiABKAkSDQoFYWdlbnQYAyABKAkSDgoGcnVuX2lkGAQgASgJEgwKBHRvb2wYBSABKAkSDQoFcXVldWUYBiABKAkSFAoMb25fYmVoYWxmX29mGAcgASgJEhMKC3BvbGljeV9uYW1lGAggASgJEgwKBGhlbGQYCSABKAgiYwoSTGlzdEFjdGlvbnNSZXF1ZXN0EiYKBmZpbHRlchgBIAEoCzIWLnNheXNvLnYxLkFjdGlvbkZpbHRlchIRCglwYWdlX3NpemUYAiABKAUSEgoKcGFnZV90b2tlbhgDIAEoCSJRChNMaXN0QWN0aW9uc1Jlc3BvbnNlEiEKB2FjdGlvbnMYASADKAsyEC5zYXlzby52MS5BY3Rpb24SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIj0KE1dhdGNoQWN0aW9uc1JlcXVlc3QSJgoGZmlsdGVyGAEgASgLMhYuc2F5c28udjEuQWN0aW9uRmlsdGVyIjgKFFdhdGNoQWN0aW9uc1Jlc3BvbnNlEiAKBmFjdGlvbhgBIAEoCzIQLnNheXNvLnYxLkFjdGlvbiKdAQoUUmVzb2x2ZUFjdGlvblJlcXVlc3QSEQoJYWN0aW9uX2lkGAEgASgJEigKCnJlc29sdXRpb24YAiABKA4yFC5zYXlzby52MS5SZXNvbHV0aW9uEg8KB2NvbW1lbnQYAyABKAkSEwoLcmVzdWx0X2pzb24YBCABKAkSEQoJbm9fZWZmZWN0GAUgASgIEg8KB2F0dGVtcHQYBiABKAUiOQoVUmVzb2x2ZUFjdGlvblJlc3BvbnNlEiAKBmFjdGlvbhgBIAEoCzIQLnNheXNvLnYxLkFjdGlvbiJCChBHZXRSZXBvcnRSZXF1ZXN0Ei4KCnN0YXJ0X3RpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIq4BChFHZXRSZXBvcnRSZXNwb25zZRITCgtwb2xpY3lfbmFtZRgBIAEoCRIuCgpzdGFydF90aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIRCglzaG9ydGVuZWQYAyABKAgSDQoFY2FsbHMYBCABKAUSDQoFaG9sZHMYBSABKAUSIwoFcnVsZXMYBiADKAsyFC5zYXlzby52MS5SdWxlUmVwb3J0IvgCCgpSdWxlUmVwb3J0EgwKBG5hbWUYASABKAkSDQoFY2FsbHMYAiABKAUSDQoFaG9sZHMYAyABKAUSEAoIYXBwcm92ZWQYBCABKAUSDgoGZWRpdGVkGAUgASgFEhAKCHJlamVjdGVkGAYgASgFEg8KB2V4cGlyZWQYByABKAUSEQoJY2FuY2VsbGVkGAggASgFEg8KB3BlbmRpbmcYCSABKAUSLgoLbWVkaWFuX3dhaXQYCiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKwoIcDkwX3dhaXQYCyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDQoFcXVpY2sYDCABKAUSEwoLZW5vdWdoX2RhdGEYDSABKAgSFAoMcnViYmVyX3N0YW1wGA4gASgIEg8KB2ZpbmRpbmcYDyABKAkSLQoKdGhyZXNob2xkcxgQIAMoCzIZLnNheXNvLnYxLlRocmVzaG9sZFJlcG9ydCLHAgoPVGhyZXNob2xkUmVwb3J0EgwKBHBhdGgYASABKAkSEgoKY29tcGFyaXNvbhgCIAEoCRINCgVib3VuZBgDIAEoCRItCgVzdGVwcxgEIAMoCzIeLnNheXNvLnYxLlRocmVzaG9sZFJlcG9ydC5TdGVwEi4KBm1pc3NlcxgFIAMoCzIeLnNheXNvLnYxLlRocmVzaG9sZFJlcG9ydC5NaXNzGkYKBFN0ZXASDQoFYm91bmQYASABKAkSDQoFc2F2ZWQYAiABKAUSEAoIcmVqZWN0ZWQYAyABKAUSDgoGZWRpdGVkGAQgASgFGlwKBE1pc3MSEQoJYWN0aW9uX2lkGAEgASgJEg0KBXZhbHVlGAIgASgJEhAKCHJlamVjdGVkGAMgASgIEg8KB3N1bW1hcnkYBCABKAkSDwoHY29tbWVudBgFIAEoCSpvCgpSZXNvbHV0aW9uEhoKFlJFU09MVVRJT05fVU5TUEVDSUZJRUQQABIYChRSRVNPTFVUSU9OX1NVQ0NFRURFRBABEhUKEVJFU09MVVRJT05fRkFJTEVEEAISFAoQUkVTT0xVVElPTl9SRVRSWRADMscDCg1SZXZpZXdTZXJ2aWNlEjsKBkRlY2lkZRIXLnNheXNvLnYxLkRlY2lkZVJlcXVlc3QaGC5zYXlzby52MS5EZWNpZGVSZXNwb25zZRJECglHZXRBY3Rpb24SGi5zYXlzby52MS5HZXRBY3Rpb25SZXF1ZXN0Ghsuc2F5c28udjEuR2V0QWN0aW9uUmVzcG9uc2USSgoLTGlzdEFjdGlvbnMSHC5zYXlzby52MS5MaXN0QWN0aW9uc1JlcXVlc3QaHS5zYXlzby52MS5MaXN0QWN0aW9uc1Jlc3BvbnNlEk8KDFdhdGNoQWN0aW9ucxIdLnNheXNvLnYxLldhdGNoQWN0aW9uc1JlcXVlc3QaHi5zYXlzby52MS5XYXRjaEFjdGlvbnNSZXNwb25zZTABElAKDVJlc29sdmVBY3Rpb24SHi5zYXlzby52MS5SZXNvbHZlQWN0aW9uUmVxdWVzdBofLnNheXNvLnYxLlJlc29sdmVBY3Rpb25SZXNwb25zZRJECglHZXRSZXBvcnQSGi5zYXlzby52MS5HZXRSZXBvcnRSZXF1ZXN0Ghsuc2F5c28udjEuR2V0UmVwb3J0UmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_sayso_v1_types]);
 
 /**
  * @generated from message sayso.v1.DecideRequest
@@ -185,6 +187,13 @@ export type ActionFilter = Message<"sayso.v1.ActionFilter"> & {
    * @generated from field: string policy_name = 8;
    */
   policyName: string;
+
+  /**
+   * Only actions that were ever held for review.
+   *
+   * @generated from field: bool held = 9;
+   */
+  held: boolean;
 };
 
 /**
@@ -347,6 +356,301 @@ export const ResolveActionResponseSchema: GenMessage<ResolveActionResponse> = /*
   messageDesc(file_sayso_v1_review, 10);
 
 /**
+ * @generated from message sayso.v1.GetReportRequest
+ */
+export type GetReportRequest = Message<"sayso.v1.GetReportRequest"> & {
+  /**
+   * Counts the calls made since then. 30 days ago by default.
+   *
+   * @generated from field: google.protobuf.Timestamp start_time = 1;
+   */
+  startTime?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message sayso.v1.GetReportRequest.
+ * Use `create(GetReportRequestSchema)` to create a new message.
+ */
+export const GetReportRequestSchema: GenMessage<GetReportRequest> = /*@__PURE__*/
+  messageDesc(file_sayso_v1_review, 11);
+
+/**
+ * @generated from message sayso.v1.GetReportResponse
+ */
+export type GetReportResponse = Message<"sayso.v1.GetReportResponse"> & {
+  /**
+   * @generated from field: string policy_name = 1;
+   */
+  policyName: string;
+
+  /**
+   * @generated from field: google.protobuf.Timestamp start_time = 2;
+   */
+  startTime?: Timestamp | undefined;
+
+  /**
+   * It starts later than asked, since there was more than one report reads.
+   *
+   * @generated from field: bool shortened = 3;
+   */
+  shortened: boolean;
+
+  /**
+   * Tracked calls, and those of them that were held.
+   *
+   * @generated from field: int32 calls = 4;
+   */
+  calls: number;
+
+  /**
+   * @generated from field: int32 holds = 5;
+   */
+  holds: number;
+
+  /**
+   * Rules and limits, the busiest first. A call that two held counts for both.
+   *
+   * @generated from field: repeated sayso.v1.RuleReport rules = 6;
+   */
+  rules: RuleReport[];
+};
+
+/**
+ * Describes the message sayso.v1.GetReportResponse.
+ * Use `create(GetReportResponseSchema)` to create a new message.
+ */
+export const GetReportResponseSchema: GenMessage<GetReportResponse> = /*@__PURE__*/
+  messageDesc(file_sayso_v1_review, 12);
+
+/**
+ * The reviews that one rule or limit asked for.
+ *
+ * @generated from message sayso.v1.RuleReport
+ */
+export type RuleReport = Message<"sayso.v1.RuleReport"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * Calls of the tools that it covers.
+   *
+   * @generated from field: int32 calls = 2;
+   */
+  calls: number;
+
+  /**
+   * The sum of the next six.
+   *
+   * @generated from field: int32 holds = 3;
+   */
+  holds: number;
+
+  /**
+   * With no edit.
+   *
+   * @generated from field: int32 approved = 4;
+   */
+  approved: number;
+
+  /**
+   * @generated from field: int32 edited = 5;
+   */
+  edited: number;
+
+  /**
+   * @generated from field: int32 rejected = 6;
+   */
+  rejected: number;
+
+  /**
+   * @generated from field: int32 expired = 7;
+   */
+  expired: number;
+
+  /**
+   * @generated from field: int32 cancelled = 8;
+   */
+  cancelled: number;
+
+  /**
+   * @generated from field: int32 pending = 9;
+   */
+  pending: number;
+
+  /**
+   * From the hold to the deciding vote. Absent if nothing was decided.
+   *
+   * @generated from field: google.protobuf.Duration median_wait = 10;
+   */
+  medianWait?: Duration | undefined;
+
+  /**
+   * @generated from field: google.protobuf.Duration p90_wait = 11;
+   */
+  p90Wait?: Duration | undefined;
+
+  /**
+   * Those of `approved` that came within seconds of the hold, or of their reviewer's last vote.
+   *
+   * @generated from field: int32 quick = 12;
+   */
+  quick: number;
+
+  /**
+   * Without it, nothing is flagged and no threshold is tried.
+   *
+   * @generated from field: bool enough_data = 13;
+   */
+  enoughData: boolean;
+
+  /**
+   * @generated from field: bool rubber_stamp = 14;
+   */
+  rubberStamp: boolean;
+
+  /**
+   * A sentence for people.
+   *
+   * @generated from field: string finding = 15;
+   */
+  finding: string;
+
+  /**
+   * @generated from field: repeated sayso.v1.ThresholdReport thresholds = 16;
+   */
+  thresholds: ThresholdReport[];
+};
+
+/**
+ * Describes the message sayso.v1.RuleReport.
+ * Use `create(RuleReportSchema)` to create a new message.
+ */
+export const RuleReportSchema: GenMessage<RuleReport> = /*@__PURE__*/
+  messageDesc(file_sayso_v1_review, 13);
+
+/**
+ * What raising one threshold would have done. Bounds and values are exact decimals.
+ *
+ * @generated from message sayso.v1.ThresholdReport
+ */
+export type ThresholdReport = Message<"sayso.v1.ThresholdReport"> & {
+  /**
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * "above" or "at_least".
+   *
+   * @generated from field: string comparison = 2;
+   */
+  comparison: string;
+
+  /**
+   * @generated from field: string bound = 3;
+   */
+  bound: string;
+
+  /**
+   * @generated from field: repeated sayso.v1.ThresholdReport.Step steps = 4;
+   */
+  steps: ThresholdReport_Step[];
+
+  /**
+   * The ten with the lowest values.
+   *
+   * @generated from field: repeated sayso.v1.ThresholdReport.Miss misses = 5;
+   */
+  misses: ThresholdReport_Miss[];
+};
+
+/**
+ * Describes the message sayso.v1.ThresholdReport.
+ * Use `create(ThresholdReportSchema)` to create a new message.
+ */
+export const ThresholdReportSchema: GenMessage<ThresholdReport> = /*@__PURE__*/
+  messageDesc(file_sayso_v1_review, 14);
+
+/**
+ * A higher bound, and the decided calls that it would have allowed unseen.
+ *
+ * @generated from message sayso.v1.ThresholdReport.Step
+ */
+export type ThresholdReport_Step = Message<"sayso.v1.ThresholdReport.Step"> & {
+  /**
+   * @generated from field: string bound = 1;
+   */
+  bound: string;
+
+  /**
+   * @generated from field: int32 saved = 2;
+   */
+  saved: number;
+
+  /**
+   * Those of `saved` that people rejected, and edited.
+   *
+   * @generated from field: int32 rejected = 3;
+   */
+  rejected: number;
+
+  /**
+   * @generated from field: int32 edited = 4;
+   */
+  edited: number;
+};
+
+/**
+ * Describes the message sayso.v1.ThresholdReport.Step.
+ * Use `create(ThresholdReport_StepSchema)` to create a new message.
+ */
+export const ThresholdReport_StepSchema: GenMessage<ThresholdReport_Step> = /*@__PURE__*/
+  messageDesc(file_sayso_v1_review, 14, 0);
+
+/**
+ * A call that people rejected, or else edited.
+ *
+ * @generated from message sayso.v1.ThresholdReport.Miss
+ */
+export type ThresholdReport_Miss = Message<"sayso.v1.ThresholdReport.Miss"> & {
+  /**
+   * @generated from field: string action_id = 1;
+   */
+  actionId: string;
+
+  /**
+   * As the agent proposed it.
+   *
+   * @generated from field: string value = 2;
+   */
+  value: string;
+
+  /**
+   * @generated from field: bool rejected = 3;
+   */
+  rejected: boolean;
+
+  /**
+   * @generated from field: string summary = 4;
+   */
+  summary: string;
+
+  /**
+   * @generated from field: string comment = 5;
+   */
+  comment: string;
+};
+
+/**
+ * Describes the message sayso.v1.ThresholdReport.Miss.
+ * Use `create(ThresholdReport_MissSchema)` to create a new message.
+ */
+export const ThresholdReport_MissSchema: GenMessage<ThresholdReport_Miss> = /*@__PURE__*/
+  messageDesc(file_sayso_v1_review, 14, 1);
+
+/**
  * What an admin found out about an action in doubt.
  *
  * @generated from enum sayso.v1.Resolution
@@ -438,6 +742,17 @@ export const ReviewService: GenService<{
     methodKind: "unary";
     input: typeof ResolveActionRequestSchema;
     output: typeof ResolveActionResponseSchema;
+  },
+  /**
+   * How the reviews of this sidecar's policy have ended, rule by rule. For
+   * reviewers and admins. It can take some seconds.
+   *
+   * @generated from rpc sayso.v1.ReviewService.GetReport
+   */
+  getReport: {
+    methodKind: "unary";
+    input: typeof GetReportRequestSchema;
+    output: typeof GetReportResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_sayso_v1_review, 0);

@@ -1,0 +1,250 @@
+"""What each rule costs its reviewers, and what they catch. Everything here is masked."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from decimal import Decimal
+from itertools import pairwise
+from typing import NamedTuple
+
+from sayso_sidecar.auth.principal import Role
+from sayso_sidecar.gate import fields, inbox, thresholds
+from sayso_sidecar.gate.caller import Caller
+from sayso_sidecar.gate.core import Gate
+from sayso_sidecar.gate.sweep import sweep_actions
+from sayso_sidecar.gate.thresholds import Sample, Step
+from sayso_sidecar.lifecycle import quorum
+from sayso_sidecar.lifecycle.action import Action
+from sayso_sidecar.lifecycle.reviews import DECIDED, Ending, ending
+from sayso_sidecar.policy import Policy
+from sayso_sidecar.policy.conditions import Threshold
+from sayso_sidecar.policy.ruling import Phase
+from sayso_sidecar.store import report as stored
+from sayso_sidecar.store import search
+
+DEFAULT_WINDOW = timedelta(days=30)
+ENOUGH_DECISIONS = 20
+QUICK = timedelta(seconds=10)
+NEARLY_ALWAYS_PERCENT = 95
+
+# A report runs beside the gate, so its window ends at whichever of these it meets first.
+MOST_CALLS = 500_000
+MOST_HOLDS = 10_000
+MOST_BYTES = 256 * fields.MIB
+_PAGE_SIZE = 50  # small, since checks wait while a page is worked through
+_MOST_MISSES = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Miss:
+    """A call that people rejected or edited, and that a higher threshold would let through."""
+
+    action_id: str
+    value: Decimal
+    ending: Ending
+    summary: str
+    comment: str
+
+
+@dataclass(frozen=True, slots=True)
+class WhatIf:
+    threshold: Threshold
+    steps: list[Step]
+    misses: list[Miss]  # those with the lowest values
+
+
+@dataclass(slots=True)
+class RuleReport:
+    name: str
+    calls: int = 0  # of the tools that it covers
+    endings: Counter[Ending] = field(default_factory=Counter)
+    waits: list[timedelta] = field(default_factory=list)  # one for each decision, in order
+    quick: int = 0  # approvals with no edit that took at most QUICK
+    what_ifs: list[WhatIf] = field(default_factory=list)
+
+    @property
+    def holds(self) -> int:
+        return self.endings.total()
+
+    @property
+    def decisions(self) -> int:
+        return sum(self.endings[each] for each in DECIDED)
+
+    @property
+    def has_enough_data(self) -> bool:
+        return self.decisions >= ENOUGH_DECISIONS
+
+    @property
+    def is_rubber_stamp(self) -> bool:
+        approved = self.endings[Ending.APPROVED]
+        nearly_always = 100 * approved >= NEARLY_ALWAYS_PERCENT * self.decisions
+        return self.has_enough_data and nearly_always and 2 * self.quick >= approved
+
+    @property
+    def finding(self) -> str:
+        if not self.holds:
+            return "It held nothing."
+        if not self.has_enough_data:
+            return f"Too little data: {self.decisions} of the {ENOUGH_DECISIONS} decisions needed."
+        approved = self.endings[Ending.APPROVED]
+        if self.is_rubber_stamp:
+            return (
+                f"Looks like a rubber stamp: people approved {approved:,} of {self.decisions:,} "
+                f"calls unchanged, {self.quick:,} of them within {QUICK.seconds} seconds."
+            )
+        return (
+            f"People edited or rejected {self.decisions - approved:,} of {self.decisions:,} calls."
+        )
+
+    def wait(self, percentile: int) -> timedelta | None:
+        """By nearest rank."""
+        return self.waits[(len(self.waits) * percentile - 1) // 100] if self.waits else None
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    policy_name: str
+    start: datetime
+    shortened: bool  # it starts later than asked
+    calls: int
+    all_rules: RuleReport  # counts each action once
+    rules: list[RuleReport]  # the busiest first
+
+
+class _Review(NamedTuple):
+    """The little that is kept of a held action."""
+
+    action_id: str
+    tool: tuple[str, Phase]
+    ending: Ending
+    began: dict[str, datetime]  # by rule
+    votes: list[tuple[str, datetime]]  # who and when
+    values: list[tuple[str, Threshold, Decimal]]
+
+
+async def report(gate: Gate, caller: Caller, start: datetime | None) -> Report:
+    caller.require("read the report", Role.REVIEWER, Role.ADMIN)
+    policy = gate.policies.current
+    await sweep_actions(gate)
+    start, crowded = await stored.window_start(gate.database, start, DEFAULT_WINDOW, MOST_CALLS)
+    reviews, reached = await _read(gate, policy, start)
+    calls = await stored.tool_calls(gate.database, policy.name, reached)
+
+    previous = _previous_votes(reviews)
+    held: dict[str, list[_Review]] = {
+        each.name: [] for each in (*policy.rules, *policy.limits) if each.review and not each.shadow
+    }
+    for review in reviews:
+        for name in review.began:
+            held.setdefault(name, []).append(review)
+    covered = _covered(policy, calls, reviews)
+    rules = [_tally(name, each, previous) for name, each in held.items()]
+    for rule in rules:
+        rule.calls = covered[rule.name]
+        if rule.has_enough_data:
+            for threshold, samples in _samples(rule.name, held[rule.name]):
+                steps = thresholds.steps(threshold, samples)
+                rule.what_ifs.append(WhatIf(threshold, steps, await _misses(gate, samples)))
+    return Report(
+        policy.name,
+        reached,
+        crowded or reached != start,
+        sum(count for *_, count in calls),
+        _tally("", reviews, previous),
+        sorted(rules, key=lambda rule: (-rule.holds, rule.name)),
+    )
+
+
+async def _read(gate: Gate, policy: Policy, start: datetime) -> tuple[list[_Review], datetime]:
+    """The held actions, and how far back they go."""
+    selection = search.Filter(held=True, policy_name=policy.name)
+    reviews: list[_Review] = []
+    after, size, reached = None, 0, start
+    while True:
+        page, after = await search.list_actions(gate.database, selection, _PAGE_SIZE, after)
+        for action, _ in page:
+            if action.created_at < start:
+                return reviews, start
+            if len(reviews) == MOST_HOLDS or size > MOST_BYTES:
+                return reviews, reached
+            own = await gate.policies.version(action.policy_version)
+            reviews.append(_review(policy, own, action))
+            size += len(action.arguments_json) + len(action.context_json) + len(action.result_json)
+            reached = action.created_at
+        if after is None:
+            return reviews, start
+
+
+def _review(today: Policy, own: Policy, action: Action) -> _Review:
+    ended = ending(
+        action.state,
+        has_quorum=not quorum.unmet(action, action.requirements, action.current_votes),
+        edited=any(vote.edited for vote in action.votes),
+    )
+    return _Review(
+        action.id,
+        (action.tool, action.phase),
+        ended,
+        {each.rule: action.created_at + each.since for each in action.requirements},
+        [(vote.reviewer, vote.at) for vote in action.votes],
+        list(thresholds.deciding_values(today, own, action)) if ended in DECIDED else [],
+    )
+
+
+def _previous_votes(reviews: Iterable[_Review]) -> dict[tuple[str, datetime], datetime]:
+    """When each vote's reviewer had last voted, on anything."""
+    votes = sorted(vote for review in reviews for vote in review.votes)
+    return {vote: earlier[1] for earlier, vote in pairwise(votes) if earlier[0] == vote[0]}
+
+
+def _tally(
+    name: str, reviews: Iterable[_Review], previous: dict[tuple[str, datetime], datetime]
+) -> RuleReport:
+    rule = RuleReport(name)
+    for review in reviews:
+        rule.endings[review.ending] += 1
+        if review.ending in DECIDED and review.votes:
+            began = review.began.get(name) or min(review.began.values())
+            _, decided_at = vote = review.votes[-1]
+            rule.waits.append(max(decided_at - began, timedelta(0)))
+            # Someone who clears a night's queue in a minute is quick, however long each call sat.
+            attention = decided_at - max(began, previous.get(vote, began))
+            rule.quick += review.ending is Ending.APPROVED and attention <= QUICK
+    rule.waits.sort()
+    return rule
+
+
+def _covered(
+    policy: Policy, calls: Iterable[tuple[str, Phase, int]], reviews: Iterable[_Review]
+) -> Counter[str]:
+    """For each rule, the calls of the tools that it names today or has held."""
+    has_held = defaultdict[tuple[str, Phase], set[str]](set)
+    for review in reviews:
+        has_held[review.tool].update(review.began)
+    covered = Counter[str]()
+    for tool, phase, count in calls:
+        plan = policy.plan(tool)
+        clauses = [*plan.rules[phase], *(plan.limits if phase is Phase.BEFORE else ())]
+        covered.update(dict.fromkeys({c.name for c in clauses} | has_held[tool, phase], count))
+    return covered
+
+
+def _samples(name: str, reviews: Iterable[_Review]) -> Iterator[tuple[Threshold, list[Sample]]]:
+    found = defaultdict[Threshold, list[Sample]](list)
+    for review in reviews:
+        for rule, threshold, value in review.values:
+            if rule == name:
+                found[threshold].append(Sample(value, review.ending, review.action_id))
+    return ((threshold, sorted(samples)) for threshold, samples in found.items())
+
+
+async def _misses(gate: Gate, samples: Iterable[Sample]) -> list[Miss]:
+    missed = [sample for sample in samples if sample.ending is not Ending.APPROVED][:_MOST_MISSES]
+    by_id = {sample.action_id: sample for sample in missed}
+    misses = []
+    for action, _ in await inbox.rows(gate, list(by_id)):
+        objection = next(v for v in reversed(action.votes) if v.edited or not v.approves)
+        value, ended, _ = by_id[action.id]
+        misses.append(Miss(action.id, value, ended, action.summary, objection.comment))
+    return misses

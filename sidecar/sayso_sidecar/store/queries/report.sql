@@ -1,0 +1,12 @@
+-- name: report_start
+-- Time $1, or $2 ago if that is null; and a later time if more than $3 actions are newer.
+SELECT asked, (
+    SELECT created_at FROM sayso.actions WHERE created_at >= asked
+    ORDER BY created_at DESC OFFSET $3 LIMIT 1
+) AS shortened
+FROM coalesce($1::timestamptz, now() - $2::interval) AS asked;
+
+-- name: count_tool_calls
+-- How many actions policy $1 has had since time $2, for each tool and phase.
+SELECT tool, phase, count(*) FROM sayso.actions WHERE policy_name = $1 AND created_at >= $2
+GROUP BY tool, phase;
