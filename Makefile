@@ -19,6 +19,7 @@ lint: .venv/lint.ok .venv/frameworks.ok
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/buf lint
 
 protos: .venv-protos/ok

@@ -31,9 +31,10 @@ def refund(sidecar):
         (LOOSE, "half written"),
         ("", "empty"),
         (None, "policy.yaml"),
+        (LOOSE, "half written"),
         (f"name: other\n{LOOSE}", "name from default to other"),
     ],
-    ids=["misspelt", "half written", "emptied", "deleted", "renamed"],
+    ids=["misspelt", "half written", "emptied", "deleted", "half written anew", "renamed"],
 )
 def test_a_bad_file_keeps_the_last_good_policy(sidecar, text, said):
     earlier = sidecar.admin.status()

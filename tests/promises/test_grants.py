@@ -186,6 +186,20 @@ def test_only_an_admin_resolves_and_only_doubt(one, in_doubt):
             one.admin.resolve(one.agent.check("refund", {"amount": amount}), "retry")
 
 
+def test_a_retry_that_never_runs_still_warns_of_the_first_attempt(one, in_doubt):
+    one.admin.resolve(in_doubt, "retry")
+    one.admin.cancel(in_doubt)
+    assert one.agent.resume(in_doubt).message.startswith("An earlier attempt was started")
+
+
+def test_a_report_finds_what_another_replica_did_since_the_grant(one, two):
+    grant = one.agent.check("refund", {"amount": 80})
+    two.agent.report(grant, "failed")
+    with refused("FAILED_PRECONDITION", "WRONG_STATE"):
+        one.agent.report(grant, "succeeded")
+    assert state(one.sam.get(grant)) == "failed"
+
+
 def test_a_retry_is_one_more_grant_and_never_for_the_old_claim(one, two, in_doubt):
     assert state(one.admin.resolve(in_doubt, "retry")) == "approved"
     assert not said(two.agent.resume(in_doubt, claim_id=in_doubt.claim_id)).startswith("allow")

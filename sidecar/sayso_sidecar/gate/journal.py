@@ -7,12 +7,13 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 
 from sayso_sidecar.errors import Reason, Refusal
 from sayso_sidecar.gate import fields, spans, waiting
 from sayso_sidecar.gate.caller import Caller
 from sayso_sidecar.gate.meters import Meters
+from sayso_sidecar.gate.recent import RecentGrants
 from sayso_sidecar.lifecycle.action import Action, Change
 from sayso_sidecar.lifecycle.deadlines import due_change
 from sayso_sidecar.lifecycle.runs import Checkpoint
@@ -28,6 +29,9 @@ from sayso_sidecar.text import visible
 
 log = logging.getLogger(__name__)
 
+# As the time of a read, it lets no change commit past the stored deadline.
+_UNREAD = datetime.min.replace(tzinfo=UTC)
+
 
 class Journal:
     def __init__(
@@ -37,6 +41,7 @@ class Journal:
         self._tracer = tracer
         self._waiters = waiters
         self._meters = meters
+        self._recent = RecentGrants()
 
     async def read(self, caller: Caller | None, action_id: str, *, look_only: bool = False) -> Seen:
         """A look is no part of the action's story, and stays out of its trace."""
@@ -54,6 +59,14 @@ class Journal:
     async def update(
         self, caller: Caller, action_id: str, decide: Callable[[Action, datetime], Change | None]
     ) -> Seen:
+        if (seen := self._recent.take(action_id)) and caller.may_read(seen.action):
+            caller.follow(seen.action.traceparent)
+            try:
+                change = decide(*seen)
+            except Refusal:
+                change = None  # only the stored action can justify a refusal
+            if change and await self.commit(caller, change, _UNREAD) is Status.WRITTEN:
+                return Seen(change.after, seen.now)
         while True:
             seen = await self.read(caller, action_id)
             change = decide(*seen)
@@ -67,6 +80,8 @@ class Journal:
         write = actions.change_action(self._database, change, read_at, event, topics)
         written = await self.publish(write, event, topics, caller, change.after.traceparent)
         _take_in(change.after, written)
+        if written.status is Status.WRITTEN and written.at:
+            self._recent.remember(change.after, written.at)
         if event and topics and written.event_id:
             _log(event)
         return written.status
@@ -94,6 +109,8 @@ class Journal:
             action.created_at = action.state_since = action.updated_at = written.at
             action.deadline = action.deadline and action.deadline + skew
             action.escalate_at = action.escalate_at and action.escalate_at + skew
+            if written.status is Status.WRITTEN:
+                self._recent.remember(action, written.at)
         return written
 
     async def publish(

@@ -22,10 +22,16 @@ class PolicyFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._in_force = self._loaded = self._stamp()
+        self._loaded = self._seen = self._stamp()
+        self._swapped = False
 
     async def reload_if_changed(self, policies: Policies) -> None:
         stamp = self._stamp()
+        if stamp != self._seen:
+            # A file that took another's place in one step was finished first. One that grows, or
+            # appears after a gap, may not be.
+            self._swapped = bool(self._seen) and stamp[:1] != self._seen[:1]
+            self._seen = stamp
         if stamp == self._loaded:
             return
         await asyncio.sleep(_SETTLE_SECONDS)
@@ -33,12 +39,10 @@ class PolicyFile:
             policy = await asyncio.to_thread(read_policy, self.path)
             if self._stamp() != stamp:
                 return
-            # Whole lines swapped in as a new file were finished; written in place, they may not be.
-            swapped = stamp[:1] != self._in_force[:1] and policy.text.endswith("\n")
-            if not swapped or policies.current.document.has_end_marker:
+            finished = self._swapped and policy.text.endswith("\n")
+            if not finished or policies.current.document.has_end_marker:
                 check_complete(policy, policies.current)
             policies.replace(policy)
-            self._in_force = stamp
         except UserError as error:
             if self._stamp() != stamp:
                 return
