@@ -59,7 +59,7 @@ _ANSWER_SECONDS = 0.25
 
 # Every other RPC is the gate's.
 _SERVED_BY: dict[str, Set[Service]] = {
-    **dict.fromkeys(("Decide", "ResolveAction"), frozenset({Service.REVIEW})),
+    **dict.fromkeys(("Decide", "ResolveAction", "GetReport"), frozenset({Service.REVIEW})),
     **dict.fromkeys(
         ("GetAction", "ListActions", "WatchActions", "CancelAction", "GetRun", "ListRuns"),
         frozenset({Service.GATE, Service.REVIEW}),
