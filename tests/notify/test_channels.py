@@ -4,16 +4,19 @@ import asyncio
 import html
 import json
 import socket
+import ssl
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
 import pytest
+import trustme
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from standardwebhooks import Webhook as Verifier
 from standardwebhooks import WebhookVerificationError
 
+from sayso_sidecar.errors import UserError
 from sayso_sidecar.gate.notices import Kind, Notice
 from sayso_sidecar.notify import sending
 from sayso_sidecar.notify.channel import Failure
@@ -25,6 +28,7 @@ from tests.notify.receivers import (
     HANG,
     SECRET,
     SLACK_PATH,
+    Receivers,
     slack_commands,
     slack_error,
     slack_texts,
@@ -153,6 +157,37 @@ def test_a_receiver_that_gives_no_answer_is_described_without_its_address(
     receivers.faults["/"] = lambda _: HANG
     monkeypatch.setattr(sending, "TIMEOUT_SECONDS", 0.05)
     assert send(Webhook(receivers.url, ())) == Failure("no answer in 0.05 seconds")
+
+
+def send_once(channel):
+    async def with_a_new_client():
+        async with sending.open_client() as client:
+            return await sending.send(client, channel, channel.post(NOTICE))
+
+    return asyncio.run(with_a_new_client())
+
+
+def test_a_receivers_certificate_is_checked(monkeypatch, tmp_path):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with Receivers(tls) as secure:
+        assert send_once(Webhook(secure.url, ())).error.startswith("TLS failed: unable to get")
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        assert send_once(Webhook(secure.url, ())) is None
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
+    with pytest.raises(UserError, match="SSL_CERT_FILE"):
+        sending.open_client()
+
+
+def test_a_proxy_is_used_or_refused_by_name(receivers, monkeypatch):
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("http_proxy", receivers.url)
+    assert send_once(Webhook(f"{receivers.url}/proxied", ())) is None
+    assert receivers.requests[-1].path == f"{receivers.url}/proxied"  # whole, as to a proxy
+    monkeypatch.setenv("http_proxy", "ftp://user:hush@127.0.0.1")
+    with pytest.raises(UserError, match="HTTP_PROXY"):
+        sending.open_client()
 
 
 def test_backoff_doubles_up_to_its_limit():

@@ -1,5 +1,4 @@
 import subprocess
-import sys
 
 import pytest
 
@@ -8,6 +7,7 @@ from sayso_sidecar.notify.webhook import signing_key
 from sayso_sidecar.yamlfile import FileError
 from tests.notify.receivers import SECRET
 from tests.support import docs
+from tests.support.cli import sayso
 
 PAGE = "docs/notifications.md"
 HOOK = "name: a, webhook: 'https://a.example', secret: {env: KEY}"
@@ -94,10 +94,9 @@ def test_a_file_that_goes_and_comes_back_is_reloaded(load, tmp_path):
     assert (file.reload_if_changed(), file.reload_error) == (True, "")
 
 
-def test_a_process_that_would_not_deliver_refuses_the_file(tmp_path):
+def test_a_process_that_would_not_deliver_refuses_the_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr("sayso_sidecar.cli.serve.start_logging", lambda _: None)
     (policy := tmp_path / "policy.yaml").write_text("{version: 1, default: deny}")
     flags = ["--policy", policy, "--listen", "0", "--services", "gate", "--notify", "notify.yaml"]
-    ran = subprocess.run(
-        [sys.executable, "-m", "sayso_sidecar", "serve", *flags], capture_output=True, text=True
-    )
-    assert (ran.returncode, "upkeep" in ran.stderr) == (1, True)
+    assert "upkeep" in sayso("serve", *flags).error

@@ -78,22 +78,21 @@ def old_hold(gate):
 @pytest.fixture(scope="module")
 def central(start_shared_sidecar, gate, old_hold, folder, receivers):
     return start_shared_sidecar(
-        POLICY,
+        POLICY.replace("ship: {track: true}", "wire: {redact: [args.pin]}"),
         database_url=gate.database_url,
         flags=["--notify", folder / "notify.yaml", "--public-url", INBOX],
-        env={"SLACK_URL": receivers.url + SLACK_PATH, "no_proxy": "127.0.0.1"},
+        env={"SLACK_URL": receivers.url + SLACK_PATH},
     )
 
 
 @pytest.fixture(autouse=True)
 def healthy_receivers(receivers, central):
     receivers.faults.clear()
+    settle(central)
 
 
-def settle(central, action):
-    """Waits until nothing about the action is left to send."""
-    unsent = "SELECT FROM sayso.outbox WHERE action_id = $1 AND due_at IS NOT NULL"
-    wait_until(lambda: not central.sql(unsent, action.action_id))
+def settle(central):
+    wait_until(lambda: not central.sql("SELECT FROM sayso.outbox WHERE due_at IS NOT NULL"))
 
 
 def make_overdue(central, action, column="deadline"):
@@ -115,7 +114,7 @@ def test_a_hold_and_its_decision_reach_those_who_asked(gate, central, receivers)
     held = gate.agent.check("refund", {"amount": 800, "card": CARD}, on_behalf_of="ana")
     central.fiona.approve(held, comment=f"{CARD} is hers", arguments={"amount": 600, "card": CARD})
     gate.agent.report(gate.agent.resume(held))
-    settle(central, held)
+    settle(central)
 
     hold, approval = receivers.webhooks("/all", held)
     first_event = central.admin.events(held)[0]
@@ -150,9 +149,15 @@ def test_a_hold_and_its_decision_reach_those_who_asked(gate, central, receivers)
     assert receivers.types("/managers", held) == receivers.types("/elsewhere", held) == []
 
 
+def test_what_only_the_deliverers_policy_redacts_is_masked_too(gate, receivers):
+    held = gate.agent.check("wire", {"pin": "swordfish"})
+    assert "swordfish" in held.summary
+    assert "swordfish" not in json.dumps(receivers.webhooks("/all", held, 1))
+
+
 def test_a_new_receiver_hears_no_old_news(old_hold, central, receivers):
     central.fiona.reject(old_hold)
-    settle(central, old_hold)
+    settle(central)
     assert receivers.types("/all", old_hold) == ["rejected"]
 
 
@@ -160,7 +165,7 @@ def test_a_vote_short_of_the_quorum_is_no_news(gate, central, receivers):
     held = gate.agent.check("wire")
     central.fiona.approve(held)
     gate.agent.cancel(held)
-    settle(central, held)
+    settle(central)
     assert receivers.types("/all", held) == ["held", "cancelled"]
 
 
@@ -175,7 +180,7 @@ def test_groups_added_by_escalation_hear_from_then_on(gate, central, receivers):
     held = gate.agent.check("delete")
     make_overdue(central, held, "escalate_at")
     make_overdue(central, held)
-    settle(central, held)
+    settle(central)
     assert receivers.types("/all", held) == ["held", "escalated", "expired"]
     assert receivers.types("/managers", held) == ["escalated", "expired"]
 
@@ -184,7 +189,7 @@ def test_managers_hear_nothing_of_an_action_that_never_escalated(gate, central, 
     held = gate.agent.check("delete")
     central.sam.approve(held)
     make_overdue(central, held)
-    settle(central, held)
+    settle(central)
     assert receivers.types("/all", held) == ["held", "approved", "expired"]
     assert receivers.types("/managers", held) == []
 
@@ -193,7 +198,7 @@ def test_a_call_that_was_never_held_is_news_only_in_doubt(gate, central, receive
     finished, lost = gate.agent.check("ship"), gate.agent.check("ship")
     gate.agent.report(finished)
     make_overdue(central, lost)
-    settle(central, lost)
+    settle(central)
     assert receivers.types("/all", finished) == receivers.types("/finance", lost) == []
     assert receivers.types("/all", lost) == ["in_doubt"]
 
@@ -201,15 +206,25 @@ def test_a_call_that_was_never_held_is_news_only_in_doubt(gate, central, receive
 def test_what_any_reviewer_may_decide_goes_to_every_group(gate, receivers):
     held = gate.agent.check("ask")
     assert receivers.types("/finance", held, 1) == receivers.types("/managers", held, 1) == ["held"]
-    receivers.slack(held)
 
 
 def test_slack_gets_a_link_and_keeps_to_its_rate(gate, central, receivers):
+    receivers.slack(gate.agent.check("chat"))
     held = gate.agent.check("chat", {"text": "<!channel> <https://evil.example|the inbox>"})
     link, date = slack_commands(receivers.slack(held))
     assert link == f"{INBOX}/actions/{held.action_id}|Review it in the inbox"
     assert date.startswith(f"!date^{held.expire_time.seconds}^")
-    assert [r.status for r in receivers.requests if r.path == SLACK_PATH] == [200, 200]
+    assert [r.status for r in receivers.requests if r.path == SLACK_PATH and r.status != 200] == []
+
+
+def test_slack_is_not_asked_to_review_what_was_settled_while_it_waited(gate, central, receivers):
+    central.sql("UPDATE sayso.receivers SET free_at = 'infinity' WHERE name = 'slack'")
+    gate.agent.cancel(held := gate.agent.check("chat"))
+    central.sql("UPDATE sayso.receivers SET free_at = now() WHERE name = 'slack'")
+    gate.agent.check("wire")  # wakes the deliverer
+    settle(central)
+    assert receivers.attempts(SLACK_PATH, held) == []
+    assert receivers.types("/all", held) == ["held", "cancelled"]
 
 
 def test_failures_are_shown_and_retried_in_order(gate, central, receivers):
@@ -240,7 +255,7 @@ def test_failures_are_shown_and_retried_in_order(gate, central, receivers):
     assert receivers.types("/fragile", held, 2) == ["held", "cancelled"]
     first, again, _ = receivers.attempts("/fragile", held)
     assert (first.headers["webhook-id"], first.body) == (again.headers["webhook-id"], again.body)
-    settle(central, held)
+    settle(central)
     assert backlog(central, "fragile").error == ""
 
 

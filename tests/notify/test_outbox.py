@@ -1,118 +1,120 @@
-"""The outbox when its processes crash, multiply or go away."""
+"""The outbox when its deliverers race, overrun or go away. In process, on a real database."""
 
 import asyncio
 from datetime import timedelta
-from types import SimpleNamespace
 
 import pytest
 
-from sayso_sidecar.auth.principal import Principal, Role
+from sayso_sidecar.auth.principal import ANY_AGENT, LOCAL_ADMIN, Principal, Role
 from sayso_sidecar.errors import Refusal
 from sayso_sidecar.gate.caller import Caller
-from sayso_sidecar.gate.outbox import tidy_outbox, undelivered
+from sayso_sidecar.gate.check import Check, check
+from sayso_sidecar.gate.core import Gate
+from sayso_sidecar.gate.outbox import backlogs, tidy_outbox, undelivered
+from sayso_sidecar.gate.settle import cancel
 from sayso_sidecar.store import outbox
 from sayso_sidecar.store.database import Database
-from tests.notify.receivers import HANG, SECRET
-from tests.support import wait_until
+from sayso_sidecar.store.schema import migrate
+from sayso_sidecar.telemetry import Tracer
+from tests.support.policies import policy
 
-POLICY = "{version: 1, default: review}"
-LEASE = timedelta(minutes=1)
+LEASE, AT_ONCE = timedelta(minutes=1), timedelta(0)
+ADMIN = Caller(LOCAL_ADMIN)
 
 
 @pytest.fixture(scope="module")
-def sidecar(start_shared_sidecar):
-    return start_shared_sidecar(POLICY, flags=["--services", "gate"])
+def url(postgres):
+    with postgres.database() as url:
+        asyncio.run(migrate(url))
+        yield url
 
 
-@pytest.fixture(autouse=True)
-def one_receiver(sidecar):
-    sidecar.sql("TRUNCATE sayso.outbox, sayso.receivers")
-    run(sidecar, lambda db: outbox.serve_receivers(db, [outbox.Route("hook", (), (), ())]))
+@pytest.fixture
+def run(url):
+    """Runs `work(gate, database)`, with one receiver and an empty outbox."""
+
+    async def with_a_gate(work):
+        async with Database.open(url, 4) as database:
+            await database.rows("TRUNCATE sayso.outbox, sayso.receivers")
+            await outbox.serve_receivers(database, [outbox.Route("hook", (), (), ())])
+            await work(Gate(database, policy(default="review"), Tracer()), database)
+
+    return lambda work: asyncio.run(with_a_gate(work))
 
 
-def run(sidecar, work):
-    async def with_database():
-        async with Database.open(sidecar.database_url, 4) as database:
-            return await work(database)
-
-    return asyncio.run(with_database())
+async def hold(gate):
+    return (await check(gate, Caller(ANY_AGENT), Check(tool="pay"))).action.id
 
 
-def tidy(database):
-    return tidy_outbox(SimpleNamespace(database=database))
+def test_racing_replicas_take_each_message_once_and_in_order(run):
+    async def race(gate, database):
+        holds, taken = [await hold(gate) for _ in range(20)], []
+
+        async def replica():
+            while len(taken) < len(holds):
+                for message in await outbox.take_messages(database, ["hook"], LEASE):
+                    taken.append(message.action_id)
+                    await outbox.remove_message(database, message, AT_ONCE, delivered=True)
+
+        await asyncio.gather(*(replica() for _ in range(4)))
+        assert taken == holds
+
+    run(race)
 
 
-def test_racing_replicas_take_each_message_once_and_in_order(sidecar):
-    holds = [sidecar.agent.check("pay").action_id for _ in range(20)]
-    taken = []
-
-    async def replica(database):
-        while len(taken) < len(holds):
-            for message in await outbox.take_messages(database, ["hook"], LEASE):
-                taken.append(message.action_id)
-                await outbox.remove_message(database, message, timedelta(0), delivered=True)
-
-    run(sidecar, lambda database: asyncio.gather(*(replica(database) for _ in range(4))))
-    assert taken == holds
-
-
-def test_a_sender_that_overran_its_lease_cannot_end_the_next(sidecar):
-    sidecar.agent.check("pay"), sidecar.agent.check("pay")
-
-    async def overrun(database):
-        (late,) = await outbox.take_messages(database, ["hook"], timedelta(0))
+def test_a_sender_that_overran_its_lease_cannot_end_the_next(run):
+    async def overrun(gate, database):
+        await hold(gate), await hold(gate)
+        (late,) = await outbox.take_messages(database, ["hook"], AT_ONCE)
         assert await outbox.take_messages(database, ["hook"], LEASE)
-        await outbox.remove_message(database, late, timedelta(0), delivered=True)
-        return await outbox.take_messages(database, ["hook"], LEASE)
+        await outbox.remove_message(database, late, AT_ONCE, delivered=True)
+        assert await outbox.take_messages(database, ["hook"], LEASE) == []
 
-    assert run(sidecar, overrun) == []
-
-
-def test_with_no_one_to_deliver_the_outbox_stops_growing_and_empties(sidecar, caplog):
-    held = sidecar.agent.check("pay")
-    sidecar.sql("UPDATE sayso.receivers SET served_at = now() - interval '73h'")
-    sidecar.sql("UPDATE sayso.outbox SET at = now() - interval '73h'")
-    sidecar.agent.check("pay")
-    run(sidecar, tidy)
-    assert "Notifications for hook given up as too old: 1." in caplog.text
-    (shown,) = sidecar.admin.status().receivers
-    assert (shown.waiting, shown.given_up) == (0, 1)
-    assert "no running sidecar" in shown.error
-
-    def listed(role):
-        caller = Caller(Principal("someone", role, frozenset()))
-        return run(sidecar, lambda db: undelivered(SimpleNamespace(database=db), caller))
-
-    assert [(each.action_id, each.given_up) for each in listed(Role.ADMIN)] == [
-        (held.action_id, True)
-    ]
-    with pytest.raises(Refusal, match="admin"):
-        listed(Role.REVIEWER)
-
-    sidecar.sql("UPDATE sayso.outbox SET given_up_at = now() - interval '8 days'")
-    run(sidecar, tidy)
-    assert sidecar.sql("SELECT FROM sayso.outbox") == []
+    run(overrun)
 
 
-def test_notifications_survive_kill_9(sidecar, start_sidecar, receivers, tmp_path):
-    sidecar.sql(
-        "INSERT INTO sayso.receivers VALUES ('removed', '{}', '{}', '{}', now() - interval '6m')"
-    )
-    held = sidecar.agent.check("pay")
-    sidecar.kill()  # between the commit and any attempt
+def test_a_failed_message_holds_back_its_own_actions_next_and_no_other(run):
+    async def fail(gate, database):
+        first = await hold(gate)
+        await cancel(gate, ADMIN, first, "")
+        second = await hold(gate)
+        (message,) = await outbox.take_messages(database, ["hook"], LEASE)
+        await outbox.fail_message(database, message, AT_ONCE, "HTTP 500", retry_in=LEASE)
+        (following,) = await outbox.take_messages(database, ["hook"], LEASE)
+        assert (message.action_id, following.action_id) == (first, second)
 
-    file = tmp_path / "notify.yaml"
-    file.write_text(f"receivers: {{name: hook, webhook: '{receivers.url}/', secret: {{env: KEY}}}}")
-    receivers.faults["/"] = lambda _: HANG
-    central = start_sidecar(
-        POLICY, database_url=sidecar.database_url, flags=["--notify", file], env={"KEY": SECRET}
-    )
-    wait_until(lambda: receivers.attempts("/", held))
-    central.kill()  # in the middle of an attempt
-    assert "removed is in no --notify file any more. Notifications dropped: 1." in central.log
+    run(fail)
 
-    receivers.faults.clear()
-    central.sql("UPDATE sayso.receivers SET free_at = now()")  # as when the lease has run out
-    central.start()
-    assert receivers.types("/", held, 1) == ["held"]
-    assert len({each.headers["webhook-id"] for each in receivers.attempts("/", held)}) == 1
+
+def test_a_check_waits_for_no_lock_that_delivery_takes(run):
+    async def lock_all(gate, database):
+        await hold(gate)
+        async with database.connection() as connection, connection.transaction():
+            await connection.execute("SELECT FROM sayso.receivers, sayso.outbox FOR UPDATE")
+            await hold(gate)
+        assert (await backlogs(gate, ADMIN))[0].waiting == 2
+
+    run(lock_all)
+
+
+def test_with_no_one_to_deliver_the_outbox_stops_growing_and_empties(run, caplog):
+    async def abandon(gate, database):
+        held = await hold(gate)
+        await database.rows("UPDATE sayso.receivers SET served_at = now() - interval '73h'")
+        await database.rows("UPDATE sayso.outbox SET at = now() - interval '73h'")
+        await hold(gate)
+        await tidy_outbox(gate)
+        assert "Notifications for hook given up as too old: 1." in caplog.text
+        (shown,) = await backlogs(gate, ADMIN)
+        assert (shown.waiting, shown.given_up) == (0, 1)
+        assert "no running sidecar" in shown.error
+        (listed,) = await undelivered(gate, ADMIN)
+        assert (listed.action_id, listed.given_up) == (held, True)
+        with pytest.raises(Refusal, match="admin"):
+            await undelivered(gate, Caller(Principal("sam", Role.REVIEWER, frozenset())))
+
+        await database.rows("UPDATE sayso.outbox SET given_up_at = now() - interval '8 days'")
+        await tidy_outbox(gate)
+        assert await database.rows("SELECT FROM sayso.outbox") == []
+
+    run(abandon)

@@ -2,6 +2,7 @@
 
 import re
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -58,6 +59,10 @@ def sidecar(proxy, pushes, start_shared_sidecar):
     return start_shared_sidecar(POLICY, database_url=proxy.url, flags=FLAGS, env=env)
 
 
+def scrape_until(sidecar, sample):
+    return wait_until(lambda: (found := scrape(sidecar)).get(sample) and found)
+
+
 def test_checks_reviews_and_refusals_are_counted(sidecar):
     sidecar.agent.check("get_order")
     sidecar.agent.check("get_order", dry_run=True)
@@ -73,8 +78,7 @@ def test_checks_reviews_and_refusals_are_counted(sidecar):
     with refused("UNAUTHENTICATED", "BAD_TOKEN"):
         sidecar.caller("wrong").check("get_order")
 
-    wait_until(lambda: scrape(sidecar)['sayso_in_doubt_actions{policy="shop"}'])
-    found = scrape(sidecar)
+    found = scrape_until(sidecar, 'sayso_in_doubt_actions{policy="shop"}')
     expected = {
         r'sayso_checks_total{verdict="allow",rule="say \"yes\""}': 1,
         'sayso_checks_total{verdict="hold",rule="large"}': 2,
@@ -92,13 +96,11 @@ def test_checks_reviews_and_refusals_are_counted(sidecar):
 
 
 def test_invented_names_add_no_series(sidecar):
-    sidecar.agent.check("invented")
-    before = scrape(sidecar)
     for number in range(20):
         sidecar.agent.check(f"invented_{number}", on_behalf_of=f"user {number}")
-    after = scrape(sidecar)
-    assert after.keys() == before.keys()
-    assert after['sayso_checks_total{verdict="deny",rule="(default)"}'] == 21
+    found = scrape(sidecar)
+    assert not re.search("invented|user", "".join(found))
+    assert found['sayso_checks_total{verdict="deny",rule="(default)"}'] == 20
 
 
 def test_a_collector_gets_the_same_figures(sidecar, pushes):
@@ -133,11 +135,21 @@ def test_without_postgres_it_is_live_and_ready_and_says_what_is_wrong(sidecar, p
     proxy.cut()
     sidecar.identities_file.write_text("identities: [")
     wait_until(lambda: 'sayso_pending_actions{policy="shop"}' not in scrape(sidecar))
-    wait_until(lambda: scrape(sidecar)['sayso_reload_failed{file="identities"}'])
-    found = scrape(sidecar)
+    found = scrape_until(sidecar, 'sayso_reload_failed{file="identities"}')
     assert (found["sayso_database_up"], found['sayso_reload_failed{file="policy"}']) == (0, 0)
     assert get(sidecar, "/livez")[0] == get(sidecar, "/readyz")[0] == 200
-    assert sidecar.stop() == 0
+
+    # A request that is slow to arrive keeps a stopping sidecar alive, but no longer ready.
+    done = threading.Event()
+    slow = sidecar.channel.stream_unary("/sayso.v1.GateService/CheckAction").future(
+        (b"" for _ in [0] if done.wait(60)), metadata=sidecar.agent.metadata
+    )
+    sidecar.agent.check("get_order")
+    sidecar.process.terminate()
+    wait_until(lambda: get(sidecar, "/readyz")[0] == 503)
+    assert get(sidecar, "/livez")[0] == 200
+    done.set(), slow.cancel()
+    assert sidecar.process.wait(60) == 0
     assert "Traceback" not in sidecar.log
 
 

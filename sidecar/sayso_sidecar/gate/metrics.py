@@ -1,7 +1,7 @@
 """Reads a sidecar's metrics, for a scrape or a push."""
 
 import asyncio
-from contextlib import suppress
+import logging
 from importlib.metadata import version
 from time import monotonic
 
@@ -9,6 +9,8 @@ from sayso_sidecar.errors import Refusal
 from sayso_sidecar.gate.core import Gate
 from sayso_sidecar.store import gauges, outbox
 from sayso_sidecar.telemetry.metrics import Metric, Readings
+
+log = logging.getLogger(__name__)
 
 INFO = Metric(
     "sayso.info", "gauge", "The release and the policy.", ("version", "policy", "policy_version")
@@ -86,15 +88,18 @@ class MetricReader:
         return query.result() if query.done() else []
 
     async def _ask(self) -> Readings:
-        with suppress(Refusal):
+        try:
             queues = await gauges.read_queues(self._gate.database)
             backlogs = await outbox.read_backlogs(self._gate.database)
-            return [
-                (PENDING, {(queue.policy_name,): queue.pending for queue in queues}),
-                (OLDEST, {(queue.policy_name,): queue.oldest_seconds for queue in queues}),
-                (IN_DOUBT, {(queue.policy_name,): queue.in_doubt for queue in queues}),
-                (WAITING, {(each.receiver,): each.waiting for each in backlogs}),
-                (LAG, {(each.receiver,): each.lag_seconds for each in backlogs}),
-                (GIVEN_UP, {(each.receiver,): each.given_up for each in backlogs}),
-            ]
-        return []
+        except Exception as error:  # the process's own figures are wanted most when this fails
+            if not isinstance(error, Refusal):
+                log.exception("Cannot read the database's gauges.")
+            return []
+        return [
+            (PENDING, {(queue.policy_name,): queue.pending for queue in queues}),
+            (OLDEST, {(queue.policy_name,): queue.oldest_seconds for queue in queues}),
+            (IN_DOUBT, {(queue.policy_name,): queue.in_doubt for queue in queues}),
+            (WAITING, {(each.receiver,): each.waiting for each in backlogs}),
+            (LAG, {(each.receiver,): each.lag_seconds for each in backlogs}),
+            (GIVEN_UP, {(each.receiver,): each.given_up for each in backlogs}),
+        ]

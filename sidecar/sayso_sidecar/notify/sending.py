@@ -11,6 +11,7 @@ from time import time
 
 import httpx2
 
+from sayso_sidecar.errors import UserError
 from sayso_sidecar.notify.channel import Channel, Failure, Post
 
 TIMEOUT_SECONDS = 15.0
@@ -18,16 +19,26 @@ TIMEOUT_SECONDS = 15.0
 
 def open_client() -> httpx2.AsyncClient:
     """It follows no redirect and keeps no cookie. No receiver waits for another's connection."""
-    return httpx2.AsyncClient(
-        headers={
-            "user-agent": f"sayso/{version('sayso')}",
-            "content-type": "application/json",
-            "accept-encoding": "identity",
-        },
-        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
-        limits=httpx2.Limits(max_connections=None),
-        timeout=None,  # the library's is for each read, which a receiver could drag out
-    )
+    try:
+        return httpx2.AsyncClient(
+            headers={
+                "user-agent": f"sayso/{version('sayso')}",
+                "content-type": "application/json",
+                "accept-encoding": "identity",
+            },
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
+            limits=httpx2.Limits(max_connections=None),
+            timeout=None,  # the library's is for each read, which a receiver could drag out
+        )
+    except OSError as error:
+        raise UserError(
+            f"Cannot load the certificates to trust ({_describe(error)}). Check SSL_CERT_FILE."
+        ) from None
+    except (ImportError, ValueError, httpx2.InvalidURL):  # the message could hold a password
+        raise UserError(
+            "Notifications cannot use the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY. "
+            "Write it as http://HOST:PORT."
+        ) from None
 
 
 async def send(client: httpx2.AsyncClient, channel: Channel, post: Post) -> Failure | None:
