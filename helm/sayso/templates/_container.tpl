@@ -1,0 +1,87 @@
+{{/* What the central container, the gate and the migration have in common. */}}
+
+{{- define "sayso.container" -}}
+{{- with .Values.image -}}
+{{- if .digest -}}
+image: {{ printf "%s@%s" .repository .digest | quote }}
+{{- else -}}
+image: {{ printf "%s:%s" .repository (.tag | default $.Chart.AppVersion) | quote }}
+{{- end }}
+imagePullPolicy: {{ .pullPolicy }}
+{{- end }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  runAsNonRoot: true
+  {{- with .Values.runAsUser }}
+  runAsUser: {{ int . }}
+  runAsGroup: {{ int . }}
+  {{- end }}
+  readOnlyRootFilesystem: true
+  allowPrivilegeEscalation: false
+  capabilities: {drop: [ALL]}
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "sayso.pod" -}}
+automountServiceAccountToken: false
+# A Service named sayso would fill the environment with SAYSO_* variables.
+enableServiceLinks: false
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- range $key, $value := pick .Values.central "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- if $value }}
+{{ $key }}: {{ toJson $value }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Takes (list FLAG VALUE). The kubelet would expand $(NAME) in the value. */}}
+{{- define "sayso.flag" -}}
+- {{ printf "--%s=%v" (first .) (last .) | replace "$" "$$" | quote }}
+{{- end }}
+
+{{/* Takes (list CHART PORT). */}}
+{{- define "sayso.address" -}}
+{{- $host := (first .).Values.listenHost }}
+{{- printf (ternary "[%s]:%d" "%s:%d" (contains ":" $host)) $host (int (last .)) }}
+{{- end }}
+
+{{/* Flags and not variables: they win over `env`, and an image that lacks one says so. */}}
+{{- define "sayso.serve" -}}
+- serve
+- --no-embedded
+- --policy=/etc/sayso/policy/policy.yaml
+- --log-format={{ .Values.logFormat }}
+{{- end }}
+
+{{/* Takes (list CHART SECRET KEY). */}}
+{{- define "sayso.database.env" -}}
+- name: SAYSO_DATABASE_URL
+  valueFrom:
+    secretKeyRef: {name: {{ index . 1 | quote }}, key: {{ index . 2 | quote }}}
+{{- if (first .).Values.database.ca.existingSecret }}
+- {name: PGSSLROOTCERT, value: /etc/sayso/database-ca/ca.crt}
+{{- end }}
+{{- end }}
+
+{{/* Neither path depends on Postgres, so an outage restarts nothing. */}}
+{{- define "sayso.probes" -}}
+startupProbe:
+  httpGet: {path: /readyz, port: sayso-metrics}
+  periodSeconds: 1
+  timeoutSeconds: 5
+  failureThreshold: 120
+readinessProbe:
+  httpGet: {path: /readyz, port: sayso-metrics}
+  periodSeconds: 5
+  timeoutSeconds: 5
+livenessProbe:
+  httpGet: {path: /livez, port: sayso-metrics}
+  periodSeconds: 10
+  timeoutSeconds: 5
+  failureThreshold: 6
+{{- end }}

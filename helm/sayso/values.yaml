@@ -1,0 +1,161 @@
+# Every `existingSecret` names a Secret in the release's namespace. The chart makes none.
+
+fullnameOverride: ""
+
+image:
+  # No image is published. Build the Dockerfile and push it to a registry of your own.
+  repository: sayso
+  # The chart's appVersion if empty. A digest wins over a tag.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets, for this chart's pods. An agent's pod lists its own.
+  pullSecrets: []
+
+database:
+  # Required. It holds a postgresql:// URL, and every process must reach the same database.
+  existingSecret: ""
+  key: url
+  # Another key of that Secret for the gates in agents' pods, such as a URL through PgBouncer.
+  gateKey: ""
+  # The authority to trust, for a URL with sslmode=verify-full.
+  ca:
+    existingSecret: ""
+    key: ca.crt
+
+# A Job that migrates before each install and upgrade, as the role that owns the schema.
+# Without it, each process migrates at its start and so needs that right.
+migration:
+  existingSecret: ""
+  key: url
+  # The role in database.existingSecret. It gets to use the tables, but not to change them.
+  grant: ""
+
+# One of `text` and `existingConfigMap` is required. A change needs no restart.
+policy:
+  # --set-file policy.text=policy.yaml
+  text: ""
+  existingConfigMap: ""
+  key: policy.yaml
+
+# Required by the central Deployment: the file that `sayso identity add` writes.
+identities:
+  existingSecret: ""
+  key: identities.yaml
+
+# The inbox's address as people see it. The Ingress's if empty.
+publicUrl: ""
+# A trace's address in your viewer, with {trace_id} in it.
+traceUrl: ""
+
+oidc:
+  # The keys of the file that --oidc reads: issuer, client_id, reviewers and so on.
+  config: {}
+  # The client secret, if the provider gave one.
+  existingSecret: ""
+  key: client-secret
+
+notify:
+  # As in the file that --notify reads. `{file: KEY}` reads that key of existingSecret.
+  receivers: []
+  existingSecret: ""
+
+# The key that signs the audit record.
+audit:
+  existingSecret: ""
+  key: audit.pem
+
+# How long finished actions are kept, such as 90d. For ever if empty.
+retention: ""
+
+# For the central gRPC port. The inbox gets its TLS from the Ingress.
+tls:
+  # With the keys tls.crt and tls.key.
+  existingSecret: ""
+  # Callers must then show a certificate from this authority, as well as a token.
+  clientCa:
+    existingSecret: ""
+    key: ca.crt
+
+logFormat: json
+# Write "::" on an IPv6-only cluster.
+listenHost: 0.0.0.0
+# Not your agents' user. Write null where the platform assigns users, as OpenShift does.
+runAsUser: 7297
+# More variables for the central Deployment and the gates, such as OTEL_EXPORTER_OTLP_ENDPOINT.
+env: []
+
+# Reviews, the inbox, notifications and sweeping.
+central:
+  # Turn off in a release that only adds gates to its agents' pods.
+  enabled: true
+  # Whether agents may call it too, with tokens.
+  serveGate: true
+  replicas: 2
+  poolSize: 8
+  resources:
+    requests: {cpu: 250m, memory: 192Mi}
+    limits: {memory: 1Gi}
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  # Over nodes and zones where possible, if empty.
+  topologySpreadConstraints: []
+  priorityClassName: ""
+
+# The container that the template "sayso.gate.container" adds to an agent's pod.
+gate:
+  poolSize: 2
+  # Of /metrics and the probes. The pod's other containers must leave it free.
+  metricsPort: 7299
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 6
+  # Of the CPU request.
+  targetCpuPercent: 200
+
+# For the inbox.
+ingress:
+  enabled: false
+  className: ""
+  host: ""
+  annotations: {}
+  # Leave empty if the controller has its own certificate for the host.
+  tlsSecret: ""
+
+# For the central pods. Each `...From` is a list of NetworkPolicy peers; an empty one admits no one.
+networkPolicy:
+  enabled: false
+  grpcFrom: []
+  inboxFrom: []
+  metricsFrom: []
+  # Egress rules for Postgres, the collector, the OIDC provider and receivers. DNS is added.
+  # If empty, egress is not limited.
+  egress: []
+
+# For the Prometheus operator: a ServiceMonitor for the central pods, a PodMonitor for the gates.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's dashboard loader.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"

@@ -1,0 +1,136 @@
+"""What the chart renders and refuses, with no cluster."""
+
+import json
+import tomllib
+
+import pytest
+
+from tests.helm.cluster import documents
+from tests.support.docs import ROOT
+
+pytestmark = pytest.mark.external
+
+CHART = ROOT / "helm/sayso"
+
+
+def template(scenario, *settings):
+    values = f"--values={CHART}/ci/{scenario}-values.yaml"
+    return "helm", "template", "sayso", CHART, values, *(f"--set={each}" for each in settings)
+
+
+def by_kind(text):
+    return {found["kind"]: found for found in documents(text)}
+
+
+def test_it_refuses_to_render_without_a_database(shell, example_agent):
+    no_secret = "--set=sayso.database.existingSecret="
+    for chart in ([CHART], [example_agent, no_secret]):
+        assert "Set database.existingSecret" in shell.refusal("helm", "template", *chart)
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("policy.existingConfigMap=", "Give one policy"),
+        ("policy.text=also", "Give one policy"),
+        ("identities.existingSecret=", "Set identities.existingSecret"),
+        ("migration.existingSecret=owner", "migration.grant"),
+        ("migration.grant=sayso", "migration.existingSecret"),
+        ("ingress.enabled=true", "Set ingress.host"),
+        ("oidc.config.client_id=sayso", "needs publicUrl"),
+        ("oidc.existingSecret=oidc", "without oidc.config"),
+        ("tls.clientCa.existingSecret=ca", "Set tls.existingSecret"),
+        ("autoscaling.enabled=true,autoscaling.minReplicas=9", "above autoscaling.maxReplicas"),
+        ("replicaCount=3", "replicaCount"),
+        ("central.poolSize=0", "poolSize"),
+        ("runAsUser=0", "runAsUser"),
+        ("retention=90", "retention"),
+        ("publicUrl=https://example.com/sayso", "publicUrl"),
+        # Secrets have no place in values, which Helm stores and prints.
+        ("database.url=postgresql://db", "url"),
+        ("database.existingSecret=postgresql://db", "existingSecret"),
+        ("env[0].name=SAYSO_DATABASE_URL,env[0].value=postgresql://db", "env"),
+        ("oidc.config.client_secret=hunter2", "client_secret"),
+        ("notify.receivers[0].name=chat,notify.receivers[0].slack=https://example.com", "slack"),
+    ],
+)
+def test_a_mistake_in_the_values_is_named(shell, setting, message):
+    assert message in shell.refusal(*template("minimal", setting))
+
+
+def test_the_schema_and_the_values_have_the_same_keys():
+    schema = json.loads((CHART / "values.schema.json").read_text())
+
+    def compare(values, rules):
+        rules = schema["definitions"].get(rules.get("$ref", "").rpartition("/")[2], rules)
+        if isinstance(values, dict) and rules.get("additionalProperties") is False:
+            assert values.keys() == rules["properties"].keys()
+            for key, value in values.items():
+                compare(value, rules["properties"][key])
+
+    [values] = documents((CHART / "values.yaml").read_text())
+    compare(values | {"global": {}, "enabled": True}, schema)  # a parent chart sets these two
+
+
+def test_the_chart_has_the_version_of_the_package():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    [chart] = documents((CHART / "Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == version
+
+
+@pytest.mark.parametrize("text", ["# {{ .Values }} $(HOME) é\u0085🙂 \r\n\tend\n\n", "\ufeffa: 1"])
+def test_the_policy_is_stored_byte_for_byte(shell, tmp_path, text):
+    (tmp_path / "policy.yaml").write_bytes(text.encode())
+    command = template("minimal", "policy.existingConfigMap=")
+    rendered = shell.run(*command, f"--set-file=policy.text={tmp_path}/policy.yaml")
+    assert by_kind(rendered)["ConfigMap"]["data"] == {"policy.yaml": text}
+
+
+def test_the_dashboard_and_the_alerts_are_packed_unchanged(shell):
+    rendered = documents(shell.run(*template("production")))
+    [rule] = (each for each in rendered if each["kind"] == "PrometheusRule")
+    [board] = (each for each in rendered if each["metadata"]["name"] == "sayso-dashboard")
+    assert [rule["spec"]] == documents((CHART / "files/alerts.yaml").read_text())
+    assert board["data"]["sayso.json"] == (CHART / "files/dashboard.json").read_text()
+
+
+def test_a_port_with_no_peers_is_shut(shell):
+    policy = by_kind(shell.run(*template("mutual-tls")))["NetworkPolicy"]["spec"]
+    assert [rule["ports"] for rule in policy["ingress"]] == [[{"port": "grpc"}]]
+    assert policy["policyTypes"] == ["Ingress"]
+
+
+def test_the_autoscaler_alone_sets_the_replicas(shell):
+    assert "replicas" not in by_kind(shell.run(*template("mutual-tls")))["Deployment"]["spec"]
+
+
+def test_options_for_other_platforms(shell):
+    digest = f"sha256:{'0' * 64}"
+    command = template("minimal", "runAsUser=null", "listenHost=::", f"image.digest={digest}")
+    [container] = by_kind(shell.run(*command))["Deployment"]["spec"]["template"]["spec"][
+        "containers"
+    ]
+    assert "runAsUser" not in container["securityContext"]
+    assert "--metrics=[::]:7299" in container["args"]
+    assert container["image"] == f"sayso@{digest}"
+
+
+def test_the_agents_container_gets_the_socket_and_nothing_else(shell, example_agent):
+    rendered = shell.run("helm", "template", example_agent, "--set=sayso.database.gateKey=pooled")
+    pod = by_kind(rendered)["Deployment"]["spec"]["template"]["spec"]
+    [gate], [agent] = pod["initContainers"], pod["containers"]
+    assert gate["restartPolicy"] == "Always"
+    assert gate["env"][0]["valueFrom"]["secretKeyRef"] == {
+        "name": "sayso-database",
+        "key": "pooled",
+    }
+    assert [variable["name"] for variable in agent["env"]] == ["SAYSO_SERVER"]
+    assert [(m["name"], m["readOnly"]) for m in agent["volumeMounts"]] == [("sayso-socket", True)]
+    assert agent["securityContext"]["runAsUser"] != gate["securityContext"]["runAsUser"]
+    assert pod["automountServiceAccountToken"] is False
+
+
+def test_the_owners_url_goes_to_the_migration_alone(shell):
+    rendered = documents(shell.run(*template("production")))
+    holders = [each["kind"] for each in rendered if "sayso-database-owner" in json.dumps(each)]
+    assert holders == ["Job"]
