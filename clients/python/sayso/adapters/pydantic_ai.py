@@ -1,0 +1,132 @@
+"""Gates the tools of a Pydantic AI agent."""
+
+from dataclasses import replace
+from typing import Any
+
+from pydantic_ai import (
+    AgentRunResult,
+    ApprovalRequired,
+    DeferredToolRequests,
+    DeferredToolResults,
+    ModelMessagesTypeAdapter,
+    RunContext,
+    ToolCallPart,
+    ToolDefinition,
+    ToolFailed,
+    ToolReturn,
+)
+from pydantic_ai.agent import AbstractAgent
+from pydantic_ai.capabilities import (
+    AbstractCapability,
+    CapabilityOrdering,
+    ValidatedToolArgs,
+    WrapToolExecuteHandler,
+)
+
+from sayso._answer import Answer
+from sayso._gate import Gate
+from sayso.adapters import _tools, _turns
+
+__all__ = ["Approvals"]
+
+_FORMAT = "sayso.pydantic-ai/1"
+
+
+class Approvals(AbstractCapability[Any]):
+    """A capability that defers a call while it is held. The conversation is the run."""
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        return None
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: ValidatedToolArgs,
+        handler: WrapToolExecuteHandler,
+    ) -> Any:
+        schema = tool_def.parameters_json_schema
+        asked = _tools.ToolCall(call.tool_call_id, call.tool_name, call.args or {}, schema)
+        answer = await _tools.ask(self._gate.aio, asked, ctx.conversation_id)
+        if answer.verdict == "hold":
+            raise ApprovalRequired(metadata={"sayso": _tools.pause_details(answer)})
+        if not answer.granted:
+            if _tools.is_error(answer):
+                raise ToolFailed(_tools.explain(answer))
+            return _tools.explain(answer)
+
+        async def work() -> Any:
+            return await handler(await _edited(ctx, call, answer) if answer.edited else args)
+
+        result = await _tools.perform(self._gate.aio, answer, work, _outcome)
+        notice = _tools.notice(answer)
+        return _noted(result, notice) if notice else result
+
+    async def run(
+        self, agent: AbstractAgent[Any, Any], prompt: Any = None, *, run_id: str, **options: Any
+    ) -> AgentRunResult[Any]:
+        """Like `agent.run`. If calls are held, the output is a `DeferredToolRequests`."""
+        turn = await _turns.start(self._gate.aio, run_id, _FORMAT)
+        return await turn.play(lambda turn: _drive(turn, agent, prompt, options))
+
+    async def resume(
+        self, agent: AbstractAgent[Any, Any], run_id: str, *, wait: float = 0, **options: Any
+    ) -> AgentRunResult[Any] | None:
+        """Continues a run whose calls are all decided. Pass `deps` and other options again.
+
+        Returns None if it is not this process's to continue within `wait` seconds.
+        """
+
+        async def work(turn: _turns.Turn) -> AgentRunResult[Any]:
+            # Approving only wakes the calls: each meets the gate again.
+            results = DeferredToolResults(approvals=dict.fromkeys(turn.state["held"], True))
+            results.update(options.get("deferred_tool_results") or DeferredToolResults())
+            history = ModelMessagesTypeAdapter.validate_json(turn.state["messages"])
+            restored = {"message_history": history, "deferred_tool_results": results}
+            return await _drive(turn, agent, None, options | restored)
+
+        turn = await _turns.resume(self._gate.aio, run_id, _FORMAT, wait)
+        return await turn.play(work) if turn else None
+
+
+async def _drive(
+    turn: _turns.Turn, agent: AbstractAgent[Any, Any], prompt: Any, options: dict[str, Any]
+) -> AgentRunResult[Any]:
+    result: AgentRunResult[Any] = await agent.run(prompt, conversation_id=turn.run.id, **options)
+    if isinstance(result.output, DeferredToolRequests):
+        held = [call_id for call_id, about in result.output.metadata.items() if "sayso" in about]
+        if held:
+            await turn.pause({"messages": result.all_messages_json().decode(), "held": held})
+    return result
+
+
+async def _edited(ctx: RunContext[Any], call: ToolCallPart, grant: Answer) -> ValidatedToolArgs:
+    """A reviewer's arguments go through the same validation as the model's."""
+    assert ctx.tool_manager
+    checked = await ctx.tool_manager.validate_tool_call(
+        replace(call, args=grant.arguments_json), approved=True, wrap_validation_errors=False
+    )
+    if checked.validated_args is None or checked.deferral:
+        raise ToolFailed(f"{grant.message} The tool does not accept that, and has not run.")
+    return checked.validated_args
+
+
+def _outcome(result: Any) -> object:
+    return result.return_value if isinstance(result, ToolReturn) else result
+
+
+def _noted(result: Any, notice: str) -> Any:
+    if isinstance(result, ToolReturn):
+        return replace(result, return_value=_noted(result.return_value, notice))
+    if isinstance(result, str):
+        return f"{result}\n\n{notice}"
+    return [*result, notice] if isinstance(result, list) else [result, notice]
