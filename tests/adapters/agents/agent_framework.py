@@ -1,0 +1,48 @@
+from agent_framework import (
+    Agent,
+    BaseChatClient,
+    ChatMiddlewareLayer,
+    ChatResponse,
+    Content,
+    FunctionInvocationLayer,
+    Message,
+    tool,
+)
+
+from sayso.adapters.agent_framework import Approvals
+
+
+def model(shop):
+    class Scripted(FunctionInvocationLayer, ChatMiddlewareLayer, BaseChatClient):
+        async def _inner_get_response(self, *, messages, **_):
+            contents = [content for message in messages for content in message.contents]
+            results = (content for content in contents if content.type == "function_result")
+            calls = shop.reply({result.call_id: result.result for result in results})
+            calls = [
+                Content.from_function_call(id, "process_refund", arguments=args)
+                for id, args in calls
+            ]
+            return ChatResponse(messages=Message("assistant", calls or ["done"]))
+
+    return Scripted()
+
+
+def build(shop):
+    approvals = Approvals(shop.gate)
+    mode = "always_require" if shop.job.get("own_approval") else "never_require"
+    refund = tool(shop.tool(), approval_mode=mode)
+    return approvals, Agent(model(shop), name="shop", tools=[refund], middleware=[approvals])
+
+
+def outcome(response):
+    return response and ("paused" if response.user_input_requests else response.text)
+
+
+async def start(shop):
+    approvals, agent = build(shop)
+    return outcome(await approvals.run(agent, "Refund.", run_id=shop.run_id))
+
+
+async def resume(shop):
+    approvals, agent = build(shop)
+    return outcome(await approvals.resume(agent, shop.run_id))

@@ -1,0 +1,70 @@
+import asyncio
+import json
+import re
+from contextlib import contextmanager
+
+from claude_agent_sdk import ClaudeAgentOptions, create_sdk_mcp_server, tool
+
+from sayso.adapters.claude_agent_sdk import Approvals
+from tests.adapters.agents.messages_api import serving
+
+TOOL = "mcp__shop__process_refund"
+
+
+def results_in(messages):
+    """Each call's result, with any context that hooks added."""
+    blocks = [b for m in messages if isinstance(m["content"], list) for b in m["content"]]
+    added = " ".join(re.findall(r"hook additional context: [^\"]*", json.dumps(messages)))
+    results = {}
+    for block in blocks:
+        if block["type"] == "tool_result":
+            text = block["content"]
+            text = text if isinstance(text, str) else "".join(part["text"] for part in text)
+            if "Make the same call again" not in text:
+                results[block["tool_use_id"]] = f"{text} {added}".strip()
+    return results
+
+
+@contextmanager
+def model(shop, name=TOOL):
+    """Yields the environment that points Claude Code at the scripted API."""
+
+    def reply(request):
+        return [(id, name, args) for id, args in shop.reply(results_in(request["messages"]))]
+
+    with serving(reply) as url:
+        # A new folder each time, so that only the gate can carry the transcript over.
+        config = f"{shop.job['report']}-claude"
+        yield {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "none", "CLAUDE_CONFIG_DIR": config}
+
+
+async def play(shop, step):
+    extra = {"currency": {"type": "string", "default": "EUR"}} if shop.job.get("new_schema") else {}
+    properties = {"order_id": {"type": "string"}, "amount": {"type": "integer"}, **extra}
+
+    @tool("process_refund", "Refunds an order.", {"type": "object", "properties": properties})
+    async def refund(arguments):
+        text = await asyncio.to_thread(shop.tool(), **arguments)
+        return {"content": [{"type": "text", "text": text}]}
+
+    with model(shop, shop.job.get("tool", TOOL)) as env:
+        options = ClaudeAgentOptions(
+            tools=shop.job.get("built_in", []),
+            mcp_servers={"shop": create_sdk_mcp_server("shop", tools=[refund])},
+            allowed_tools=shop.job.get("allowed", [TOOL]),
+            setting_sources=[],
+            cwd=shop.folder,
+            env=env,
+        )
+        messages = [message async for message in step(Approvals(shop.gate), options)]
+    if not messages:
+        return None
+    return "paused" if messages[-1].deferred_tool_use else messages[-1].result
+
+
+def start(shop):
+    return play(shop, lambda it, options: it.run(options, "Refund.", run_id=shop.run_id))
+
+
+def resume(shop):
+    return play(shop, lambda it, options: it.resume(options, shop.run_id))

@@ -1,0 +1,56 @@
+import json
+
+from agents import Agent, Model, ModelResponse, Usage, function_tool
+from openai.types.responses import (
+    ResponseFunctionToolCall,
+    ResponseOutputMessage,
+    ResponseOutputText,
+)
+
+from sayso.adapters.openai_agents import Approvals
+
+
+def model(shop):
+    class Scripted(Model):
+        async def get_response(self, system_instructions, input, *_, **__):
+            results = (item for item in input if item.get("type") == "function_call_output")
+            calls = shop.reply({item["call_id"]: item["output"] for item in results})
+            output = [
+                ResponseFunctionToolCall(
+                    type="function_call",
+                    call_id=id,
+                    name="process_refund",
+                    arguments=args if isinstance(args, str) else json.dumps(args),
+                )
+                for id, args in calls
+            ]
+            text = ResponseOutputText(type="output_text", text="done", annotations=[])
+            done = ResponseOutputMessage(
+                id="m", type="message", role="assistant", status="completed", content=[text]
+            )
+            return ModelResponse(output or [done], Usage(), None)
+
+        def stream_response(self, *_, **__):
+            raise NotImplementedError
+
+    return Scripted()
+
+
+def build(shop):
+    approvals = Approvals(shop.gate)
+    tool = function_tool(shop.tool(), needs_approval=shop.job.get("own_approval", False))
+    return approvals, Agent("shop", model=model(shop), tools=approvals.tools(tool))
+
+
+def outcome(result):
+    return result and ("paused" if result.interruptions else result.final_output)
+
+
+async def start(shop):
+    approvals, agent = build(shop)
+    return outcome(await approvals.run(agent, "Refund.", run_id=shop.run_id))
+
+
+async def resume(shop):
+    approvals, agent = build(shop)
+    return outcome(await approvals.resume(agent, shop.run_id))
