@@ -1,6 +1,7 @@
 """Prints for people and for programs. Whatever the text holds, it stays text."""
 
 import json
+import logging
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -51,6 +52,23 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence["str | Text"]])
     for row in rows:
         table.add_row(*(styled(cell) if isinstance(cell, str) else cell for cell in row))
     console().print(table)
+
+
+def log_to_terminal(name: str, level: int) -> None:
+    """Sends a logger's records to standard error, unless the application has a place for them."""
+    log = logging.getLogger(name)
+    if not log.hasHandlers():
+        handler = logging.StreamHandler()
+        handler.setFormatter(_Visible())
+        log.addHandler(handler)
+        log.setLevel(level)
+
+
+class _Visible(logging.Formatter):
+    """A tool's error may quote what a model wrote."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return "\n  ".join(map(visible, super().format(record).split("\n")))
 
 
 def _visible_lines(message: str) -> str:

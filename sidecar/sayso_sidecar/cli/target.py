@@ -36,9 +36,18 @@ def locate(server: str | None, token: str | None, data_dir: Path | None) -> Targ
     # With no token a sidecar may take us for an agent, and truthfully list nothing.
     if token is None or not (token := token.strip()):
         raise UserError(f"The sidecar at {address} needs a token. Set SAYSO_TOKEN or --token.")
+    return Target(address, _checked(token))
+
+
+def locate_for_agent(server: str | None, token: str | None, data_dir: Path | None) -> Target:
+    """Never takes the admin token, with which an agent could approve its own calls."""
+    return Target(locate(server, "none", data_dir).address, _checked((token or "").strip()))
+
+
+def _checked(token: str) -> str:
     if not (token.isascii() and token.isprintable()):
         raise UserError("The token holds a character that no token has. Copy it again.")
-    return Target(address, token)
+    return token
 
 
 def _normal(server: str) -> str:

@@ -12,9 +12,8 @@ import typer
 
 import sayso
 from sayso_sidecar.cli.options import Server, Token
-from sayso_sidecar.cli.output import warn
+from sayso_sidecar.cli.output import log_to_terminal, warn
 from sayso_sidecar.errors import UserError
-from sayso_sidecar.text import visible
 
 Target = Annotated[
     str,
@@ -35,7 +34,7 @@ def worker(
         if value:
             os.environ[name] = value
     found = _as_worker(target, _load(target))
-    _log_to_terminal()
+    log_to_terminal("sayso", logging.INFO)
     try:
         if drain:
             found.drain()
@@ -71,19 +70,3 @@ def _as_worker(target: str, found: Any) -> sayso.Worker:
         return sayso.Worker(found if isinstance(found, list | tuple) else [found])
     except (TypeError, ValueError, sayso.SaysoError) as error:
         raise UserError(f"{target} cannot be worked on: {error}") from error
-
-
-class _Visible(logging.Formatter):
-    """A tool's error may quote what a model wrote."""
-
-    def format(self, record: logging.LogRecord) -> str:
-        return "\n  ".join(map(visible, super().format(record).split("\n")))
-
-
-def _log_to_terminal() -> None:
-    log = logging.getLogger("sayso")
-    if not log.hasHandlers():
-        handler = logging.StreamHandler()
-        handler.setFormatter(_Visible())
-        log.addHandler(handler)
-        log.setLevel(logging.INFO)
