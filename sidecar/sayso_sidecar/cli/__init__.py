@@ -33,6 +33,7 @@ COMMANDS = {
     "audit": "cli.audit:app",
     "worker": "cli.worker:worker",
     "resend-spans": "cli.resend:resend_spans",
+    "mcp": "cli.mcp:mcp",
 }
 
 _SETTINGS: dict[str, Any] = {

@@ -1,0 +1,153 @@
+"""A `tools/call` on its way through the gate.
+
+MCP gives a call no id that a repeat would share. So all calls to one server belong to one run,
+named after that server, and carry no call id. The gate then joins a call to the identical one that
+is open, whichever process sent it, and takes a call after that one's end as new.
+"""
+
+import json
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+
+import httpx2
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
+from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
+from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS, PARSE_ERROR
+
+import sayso
+from sayso_sidecar.mcp.endpoint import Endpoint, TurnedAway
+from sayso_sidecar.mcp.revisions import Message, part
+from sayso_sidecar.mcp.upstream import Upstream
+
+log = logging.getLogger(__name__)
+
+Send = Callable[[Message, dict[str, str]], Awaitable[Message]]  # parameters and HTTP headers
+
+_REPEAT = "Repeat this call later, with exactly the same arguments: once approved, it will run."
+_UNKNOWN = (
+    "The server was lost during this call, and it is not known whether the call took effect. "
+    "Do not make it again: a person must check."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Gating:
+    gate: sayso.Gate
+    endpoint: Endpoint
+    name: str
+    wait: float
+
+    async def call(self, upstream: Upstream, params: Message, send: Send) -> Message:
+        name, arguments = params.get("name"), params.get("arguments")
+        if not isinstance(name, str) or not isinstance(arguments, dict | None):
+            raise MCPError(INVALID_PARAMS, "tools/call takes a name and an object of arguments")
+        try:
+            answer = await self._ask(upstream, name, arguments or {})
+        except sayso.SaysoError as error:
+            log.warning("%s was not run: %s", name, error)
+            return _error(
+                f"This call could not be checked against policy, and has not run. {error}"
+            )
+        if not answer.granted:
+            return _refusal(answer)
+        result = await self._run(upstream, answer, part(params, "_meta"), send)
+        return _noted(result, answer.message) if answer.edited else result
+
+    async def _ask(self, upstream: Upstream, name: str, arguments: Message) -> sayso.Answer:
+        server = self.name or str((await upstream.server()).info.get("name", ""))
+        run_id = f"mcp-{_digest([self.name, *self.endpoint.identity])}"
+        with sayso.scope(run_id=run_id, context=_context(server, await upstream.tool(name))):
+            answer = await self.gate.aio.check(name, arguments, resume=False)
+        if answer.verdict != "hold":
+            return answer
+        # An approval is spent only on the tool as it is now.
+        with sayso.scope(context=_context(server, await upstream.tool(name, fresh=True))):
+            return await self.gate.aio.claim(answer.action_id, wait=self.wait)
+
+    async def _run(
+        self, upstream: Upstream, grant: sayso.Answer, meta: Message, send: Send
+    ) -> Message:
+        """An outcome that is not known is not reported, which leaves the action in doubt."""
+        gate, arguments = self.gate.aio, grant.arguments
+        try:
+            json.dumps(arguments)  # A Decimal stands for a number that a double would change.
+        except TypeError:
+            problem = "The approved arguments hold a number with more digits than MCP can carry."
+            await gate.report(grant, error=problem, no_effect=True)
+            return _error(f"This call has not run. {problem}")
+        # Built anew, so that the server can read nothing that the gate did not.
+        params = {"name": grant.tool, "arguments": arguments, "_meta": meta}
+        schema = part(upstream.listed(grant.tool), "inputSchema")
+        try:
+            with gate.renewing(grant):
+                result = await send(params, mcp_param_headers(x_mcp_header_map(schema), arguments))
+        except MCPError as error:
+            if _may_have_run(error) and grant.action_id:
+                log.warning("Action %s will be in doubt: %s", grant.action_id, error)
+                return _error(_UNKNOWN)
+            await gate.report(grant, error=error.message)
+            if error.__cause__:
+                raise MCPError(error.code, f"{error}: {error.__cause__}") from error
+            raise
+        if result.get("isError"):
+            await gate.report(grant, error=_text_of(result) or "The tool reported an error.")
+        else:
+            await gate.report(grant, result=result)
+        return result
+
+
+def _context(server: str, tool: Message) -> Message:
+    """Hints that the server leaves out take the defaults of the MCP specification."""
+    hints = part(tool, "annotations")
+    reads = hints.get("readOnlyHint") is True
+    return {
+        "mcp_server": server,
+        "tool_schema": _digest(tool.get("inputSchema")),
+        "tool_annotations": {
+            "readOnlyHint": reads,
+            "destructiveHint": not reads and hints.get("destructiveHint") is not False,
+            "idempotentHint": hints.get("idempotentHint") is True,
+            "openWorldHint": hints.get("openWorldHint") is not False,
+        },
+    }
+
+
+def _digest(value: object) -> str:
+    return sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _may_have_run(error: MCPError) -> bool:
+    """Whether the error is the transport's, in place of an answer that never came."""
+    never_sent = isinstance(
+        error.__cause__, TurnedAway | httpx2.ConnectError | httpx2.ConnectTimeout
+    ) and error.message.startswith("HTTP request failed")  # and not the resuming of its stream
+    lost = isinstance(error, ConnectionClosedError) or error.code in (
+        CONNECTION_CLOSED,
+        PARSE_ERROR,
+    )
+    return lost and not never_sent
+
+
+def _refusal(answer: sayso.Answer) -> Message:
+    if answer.verdict == "hold":
+        return _error(f"{answer.message.strip()}\n{_REPEAT} Action: {answer.action_id}")
+    if answer.state == "succeeded" and isinstance(answer.result, dict):
+        return _noted(json.loads(answer.result_json), answer.message)
+    return _error(f"{answer.message} {answer.error}".strip())
+
+
+def _error(text: str) -> Message:
+    """Anything but an error would have to fit the tool's output schema."""
+    return {"content": [{"type": "text", "text": text}], "isError": True}
+
+
+def _noted(result: Message, note: str) -> Message:
+    return result | {"content": [*(result.get("content") or ()), {"type": "text", "text": note}]}
+
+
+def _text_of(result: Message) -> str:
+    blocks: list[Any] = result.get("content") or []
+    return "\n".join(str(block["text"]) for block in blocks if "text" in block)
