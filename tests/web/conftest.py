@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from tests.notify.receivers import SECRET, Receivers
 from tests.support.collector import Collector
 from tests.support.inbox import SERVED, Visitor, inbox_url
 from tests.support.sidecar import Sidecar
@@ -56,12 +57,28 @@ def spans():
 
 
 @pytest.fixture(scope="session")
-def sidecar(postgres, tmp_path_factory, spans):
+def notify_file(tmp_path_factory):
+    """Its one receiver refuses the little that it is sent."""
+    path = tmp_path_factory.mktemp("notify") / "notify.yaml"
+    path.with_name("secret").write_text(SECRET)
+    with Receivers() as receivers:
+        receivers.faults["/gone"] = lambda _: (410, "<marquee>", {})
+        path.write_text(
+            f"receivers: [{{name: tickets, webhook: '{receivers.url}/gone', "
+            "secret: {file: secret}, groups: [managers], events: [cancelled]}]"
+        )
+        yield path
+
+
+@pytest.fixture(scope="session")
+def sidecar(postgres, tmp_path_factory, spans, notify_file):
     flags = (*SERVED, "--trace-url", "https://traces.example/t/{trace_id}")
+    flags += ("--notify", notify_file)
+    env = spans.env() | {"no_proxy": "127.0.0.1"}
     folder = tmp_path_factory.mktemp("inbox")
     with (
         postgres.database() as url,
-        closing(Sidecar(folder, POLICY, database_url=url, flags=flags, env=spans.env())) as shared,
+        closing(Sidecar(folder, POLICY, database_url=url, flags=flags, env=env)) as shared,
     ):
         yield shared.start()
 

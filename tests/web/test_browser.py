@@ -14,7 +14,7 @@ from tests.support.inbox import inbox_url
 
 pytestmark = pytest.mark.external
 
-PAGES = ("?q=nothing-has-this", "history", "in-doubt", "report", "nowhere")
+PAGES = ("?q=nothing-has-this", "history", "in-doubt", "outbox", "report", "nowhere")
 
 
 def expect(locator):
@@ -175,6 +175,10 @@ def test_every_page_passes_axe_and_fits_the_screen(sidecar, open_as, word, schem
     held = sidecar.agent.check("refund", arguments, run_id=word, on_behalf_of=odd[250:])
     sidecar.maria.approve(held, arguments=arguments | {"amount": 7000}, comment=odd)
     sidecar.frank.reject(sidecar.agent.check("refund", {"amount": 900}, run_id=word))
+    sidecar.agent.cancel(sidecar.agent.check("refund", {"amount": 9000, "order": odd}))
+    for amount in range(600, 620):  # enough for the report's charts
+        sidecar.frank.approve(sidecar.agent.check("refund", {"amount": amount}))
+    sidecar.frank.reject(sidecar.agent.check("refund", {"amount": 610, "order": odd}), comment=odd)
     lost = sidecar.agent.check("refund", {"amount": 81}, lease=0.001)
     wait_until(lambda: sidecar.admin.get(lost).state == pb.ACTION_STATE_IN_DOUBT)
     screen = {"color_scheme": scheme, "viewport": {"width": width, "height": 800}}

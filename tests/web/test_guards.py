@@ -6,7 +6,7 @@ import pytest
 
 from sayso.v1 import types_pb2 as pb
 
-PAGES = ("/", "/history", "/in-doubt", "/report")
+PAGES = ("/", "/history", "/in-doubt", "/outbox", "/report")
 
 
 def is_pending(sidecar, held):

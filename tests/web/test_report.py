@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sayso.v1.review_pb2 import GetReportRequest
 from sayso_sidecar.auth.principal import LOCAL_ADMIN
 from sayso_sidecar.gate import report, thresholds
 from sayso_sidecar.gate.caller import Caller
@@ -20,7 +21,7 @@ from sayso_sidecar.policy.conditions import COMPARISONS, Threshold
 from sayso_sidecar.policy.paths import Quantity
 from sayso_sidecar.store.database import Database
 from sayso_sidecar.telemetry import Tracer
-from tests.support import cli
+from tests.support import cli, refused
 from tests.support.docs import block, blocks
 
 CARD = "4111-1111-1111-1111"
@@ -198,6 +199,18 @@ def test_only_people_read_it_and_a_bad_period_is_named(sayso, fiona):
     assert "Only the role reviewer or admin" in sayso("report", who="agent").error
     assert "--since" in sayso("report", "--since", "soon").error
     assert fiona.get("/report", show="soon").status == 400
+
+
+def test_any_start_time_is_answered_or_refused(sidecar, held):
+    def ask(seconds):
+        method = sidecar.sam.reviews.GetReport
+        return sidecar.sam.call(method, GetReportRequest, start_time={"seconds": seconds})
+
+    first, last = -62_135_596_800, 253_402_300_799
+    assert (bool(ask(first).holds), ask(last).holds) == (True, 0)
+    for seconds in (first - 1, last + 1, 2**62):
+        with refused("INVALID_ARGUMENT", "INVALID_FIELD"):
+            ask(seconds)
 
 
 def test_the_manuals_commands_run_and_it_names_every_column(sidecar, sayso):

@@ -1,5 +1,7 @@
 """What an action's page says, what it masks, and what it never treats as markup."""
 
+import re
+
 import pytest
 
 from sayso_sidecar.text import visible
@@ -108,3 +110,13 @@ def test_the_end_of_a_long_call_is_shown(sidecar, fiona, arguments):
 def test_right_to_left_text_is_pointed_out(sidecar, fiona):
     held = sidecar.agent.check("shell", {"command": "mv \u05d0 \u05d1"})
     assert "right-to-left" in fiona.open(held).text
+
+
+def test_admins_see_what_could_not_be_delivered(sidecar, visit, fiona, word):
+    sidecar.agent.cancel(sidecar.agent.check("refund", {"amount": 9000, "order": word}))
+    admin = visit("admin")
+    wait_until(lambda: word in admin.get("/outbox").text)
+    page = admin.get("/outbox")
+    assert re.search(rf"Refund 9000 on {word} Cancelled .* to tickets .*410.* Given up", page.text)
+    assert "marquee" not in page.tags
+    assert fiona.get("/outbox").status == 403

@@ -141,7 +141,7 @@ async def report(gate: Gate, caller: Caller, start: datetime | None) -> Report:
     covered = _covered(policy, calls, reviews)
     rules = [_tally(name, each, previous) for name, each in held.items()]
     for rule in rules:
-        rule.calls = covered[rule.name]
+        rule.calls = max(covered[rule.name], rule.holds)  # some may have been deleted since
         if rule.has_enough_data:
             for threshold, samples in _samples(rule.name, held[rule.name]):
                 steps = thresholds.steps(threshold, samples)

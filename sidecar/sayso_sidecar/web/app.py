@@ -16,6 +16,7 @@ def application(door: Door) -> ASGIApp:
         door.route("GET /changes", lists.changes, Access.RECENTLY_SIGNED_IN),
         door.route("GET /history", lists.history),
         door.route("GET /in-doubt", lists.in_doubt),
+        door.route("GET /outbox", lists.undelivered),
         door.route("GET /report", reporting.page),
         door.route("GET /actions/{id}", actions.show),
         door.route("GET /actions/{id}/standing", actions.standing),

@@ -1,9 +1,11 @@
 """The pages that list actions."""
 
+from datetime import UTC, datetime
+
 from starlette.responses import PlainTextResponse, Response
 
 from sayso_sidecar.errors import Reason, Refusal
-from sayso_sidecar.gate import fields, inbox
+from sayso_sidecar.gate import fields, inbox, outbox
 from sayso_sidecar.gate.inbox import Page, Sieve
 from sayso_sidecar.lifecycle.states import State
 from sayso_sidecar.store.search import Position
@@ -39,6 +41,18 @@ async def in_doubt(visit: Visit) -> Response:
     stamp = await visit.door.changes.stamp()
     page = await inbox.in_doubt(visit.gate, visit, _after(visit))
     return await _list(visit, "in_doubt.html", page, stamp=stamp)
+
+
+async def undelivered(visit: Visit) -> Response:
+    messages = await outbox.undelivered(visit.gate, visit)
+    about = await inbox.rows(visit.gate, [message.action_id for message in messages])
+    return await visit.page(
+        "outbox.html",
+        receivers=await outbox.backlogs(visit.gate, visit),
+        messages=messages,
+        summaries={action.id: action.summary for action, _ in about},
+        now=datetime.now(UTC),
+    )
 
 
 async def changes(visit: Visit) -> Response:
