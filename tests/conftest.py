@@ -41,7 +41,7 @@ def pytest_configure_node(node):
 
 @pytest.fixture(scope="session")
 def postgres(pytestconfig):
-    """The run's one server: the one at SAYSO_TEST_DATABASE_URL, or else an embedded one."""
+    """The run's one server: an embedded one, unless the environment says otherwise."""
     with Postgres.for_tests(pytestconfig.postgres_dir) as server:
         yield server
 

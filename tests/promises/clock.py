@@ -34,7 +34,8 @@ RETURNING total_id
 class Connection:
     def __init__(self, url):
         self._loop = asyncio.new_event_loop()
-        self._connection = self._loop.run_until_complete(asyncpg.connect(url))
+        connecting = asyncpg.connect(url, statement_cache_size=0)  # a pooler would lose them
+        self._connection = self._loop.run_until_complete(connecting)
 
     def sql(self, query, *arguments):
         return self._loop.run_until_complete(self._connection.fetch(query, *arguments))

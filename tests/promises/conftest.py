@@ -25,6 +25,7 @@ def replicas(postgres, tmp_path_factory):
         for sidecar in sidecars:
             stack.callback(sidecar.close)
         race(sidecar.start for sidecar in sidecars)
+        assert not postgres.pooler_url or "behind a pooler" in sidecars[0].log
         yield sidecars
 
 
