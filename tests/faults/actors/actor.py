@@ -1,0 +1,65 @@
+"""What every actor has: its orders, its journal and its ways to the sidecars."""
+
+import asyncio
+import json
+import logging
+import os
+import random
+import sys
+import threading
+import time
+from pathlib import Path
+
+import sayso
+
+LEASE_SECONDS = 4
+TIMEOUT_SECONDS = 3
+
+
+class Actor:
+    def __init__(self, name, seed, folder, token, servers):
+        self.name, self.seed, self.token, self.servers = name, seed, token, servers
+        self.folder = Path(folder)
+        self._journal = self.open(f"{name}.journal")
+        self.unreported = set()
+        logging.getLogger("sayso").addFilter(self._notice_unreported)
+
+    @classmethod
+    def run(cls, main):
+        """Reads its orders from standard input, and ends the moment that is closed."""
+        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+        actor = cls(**json.loads(sys.stdin.readline()))
+        threading.Thread(target=_end_with_input, daemon=True).start()
+        asyncio.run(main(actor))
+
+    def open(self, name):
+        return os.open(self.folder / name, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+
+    def note(self, what, **facts):
+        """Unbuffered, so that it outlives a kill."""
+        entry = {"what": what, "at": time.time(), "pid": os.getpid(), **facts}
+        os.write(self._journal, f"\n{json.dumps(entry)}".encode())
+
+    def dice(self, *subject):
+        """The same for one seed and subject, in any process."""
+        return random.Random(repr((self.seed, *subject)))
+
+    def gate(self, *servers):
+        """With several servers, a retry moves on to the next, as behind a load balancer."""
+        return sayso.Gate(
+            f"ipv4:{','.join(servers or self.servers)}",
+            token=self.token,
+            timeout=TIMEOUT_SECONDS,
+            lease=LEASE_SECONDS,
+        )
+
+    def _notice_unreported(self, record):
+        """The client raises nothing when a report is not acknowledged. It only warns."""
+        if "report of" in record.msg:
+            self.unreported.add(record.args[0])
+        return True
+
+
+def _end_with_input():
+    os.read(0, 1)
+    os._exit(0)

@@ -1,0 +1,69 @@
+"""The tools and the workflow. A tool's side effect is a line in its runner's journal."""
+
+import asyncio
+
+import sayso
+
+
+class Declined(Exception):
+    """The tool changed nothing."""
+
+
+class Broke(Exception):
+    """The tool failed after its effect."""
+
+
+async def use_tool(actor, arguments):
+    grant = sayso.current_action()
+    ids = {"action": grant.action_id, "claim": grant.proto.claim_id}
+    actor.note("granted", **ids, tool=grant.tool, arguments=arguments, context=grant.context)
+    dice = actor.dice("tool", arguments["order"])
+    # Slow tools give a fault something to interrupt. The slowest need their leases renewed.
+    is_slow = grant.tool != "send_email" or dice.random() < 0.01
+    seconds = dice.choices([0.1, 1, 5], [80, 19, 1])[0] * is_slow
+    await asyncio.sleep(seconds / 2)
+    if dice.random() < 0.03:
+        raise Declined
+    actor.note("effect", **ids)
+    await asyncio.sleep(seconds / 2)
+    if dice.random() < 0.02:
+        raise Broke
+    return {"claim": ids["claim"]}
+
+
+async def perform(actor, gate, grant):
+    outcome = "succeeded"
+    try:
+        await gate.aio.perform(grant, lambda: use_tool(actor, grant.arguments), no_effect=Declined)
+    except (Declined, Broke):
+        outcome = "failed"
+    except sayso.SaysoError as error:
+        if error.reason != "LEASE_LOST":
+            raise
+        return
+    if f"action {grant.action_id}" not in actor.unreported:
+        actor.note("reported", action=grant.action_id, claim=grant.proto.claim_id, state=outcome)
+
+
+def payout_tool(actor, gate):
+    @gate.guard(on_hold="defer", queue="payouts", no_effect=Declined)
+    async def payout(order: int, amount: int):
+        return await use_tool(actor, {"order": order, "amount": amount})
+
+    return payout
+
+
+def returns_workflow(actor, gate):
+    returns = sayso.Workflow(gate, "returns")
+
+    @returns.step(gate=["order", "amount"], then="ship", no_effect=Declined)
+    async def refund(state):
+        return await use_tool(actor, {"order": state["order"], "amount": state["amount"]})
+
+    # The gate does not track this step, so only the run's lease keeps it from running twice.
+    @returns.step(then=None)
+    async def ship(state):
+        actor.note("shipped", run=f"return-{state['order']}")
+        await asyncio.sleep(0.2)
+
+    return returns

@@ -1,0 +1,151 @@
+"""The kinds of fault, the evidence that one bit, and their seeded order."""
+
+import math
+import random
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tests.faults import policies
+from tests.faults.actors.actor import LEASE_SECONDS
+
+# A write function's status, and then Postgres saying that no transaction is open.
+_COMMITTED = rb"written.*Z\0\0\0\x05I"
+# An answer about a stored action, which is sent only after its commit.
+_ACTION_ID = rb"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-"
+# How long a fault waits for something to harm.
+_AIMING_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    evidence: str
+    targets: Callable  # of the stage
+    # Does the harm and mends it. Returns the amount of evidence, or a function that finds that
+    # in the campaign's record.
+    inject: Callable
+
+
+def kill_sidecar(stage, replica, seconds):
+    before = replica.client_link.harm["refused"]
+    replica.sidecar.kill()
+    time.sleep(seconds / 4)
+    replica.start()
+    return replica.client_link.harm["refused"] - before
+
+
+def kill_runner(stage, runner, seconds):
+    _await_grant(stage, runner)
+    pid, began = runner.process.pid, time.time()
+    runner.kill()
+    time.sleep(seconds / 4)
+    runner.start()
+    return lambda record: record.lapsed_grants(pid, began, math.inf)
+
+
+def pause_runner(stage, runner, seconds):
+    _await_grant(stage, runner)
+    process, began = runner.process, time.time()
+    process.send_signal(signal.SIGSTOP)
+    time.sleep(LEASE_SECONDS + 1 + seconds / 4)
+    process.send_signal(signal.SIGCONT)
+    ended = time.time()
+    return lambda record: record.lapsed_grants(process.pid, began, ended)
+
+
+def crash_postgres(stage, postgres, seconds):
+    def recoveries():
+        return postgres.log_file.read_text().count("automatic recovery in progress")
+
+    before = recoveries()
+    postgres.crash()
+    time.sleep(seconds / 4)
+    postgres.start()
+    return recoveries() - before
+
+
+def swap_policy(stage, _, seconds):
+    """One sidecar at a time, so that they disagree for a while."""
+    began = time.time()
+    stage.policy = policy = policies.STRICT if stage.policy is policies.LOOSE else policies.LOOSE
+    for replica in stage.replicas:
+        replica.sidecar.write_policy(policy.text)
+        time.sleep(1)
+    stage.await_calls(stage.calls_made + 100)
+    ended = time.time()
+    return lambda record: record.judged_by(policy.version, began, ended)
+
+
+def lose_collector(stage, link, seconds):
+    began = time.time()
+    link.cut()
+    stage.await_calls(stage.calls_made + 20)
+    time.sleep(seconds + 2)
+    link.restore()
+    ended = time.time()
+    return lambda record: record.spans_lost(began, ended)
+
+
+def _on_link(side, start, brevity=1):
+    def inject(stage, replica, seconds):
+        link = getattr(replica, side)
+        before = link.harm.total()
+        start(link)
+        stage.wait(lambda: link.harm.total() > before, _AIMING_SECONDS)
+        time.sleep(seconds / brevity)
+        link.restore()
+        return link.harm.total() - before
+
+    return inject
+
+
+def _await_grant(stage, runner):
+    """Returns as the runner starts a tool, since harm to an idle one proves nothing."""
+    deadline = time.monotonic() + _AIMING_SECONDS
+    with (stage.folder / f"{runner.name}.journal").open("a+b") as journal:
+        while time.monotonic() < deadline and b'"granted"' not in journal.read():
+            time.sleep(0.005)
+
+
+def _replicas(stage):
+    return stage.replicas
+
+
+def _runners(stage):
+    return stage.agents + stage.workers
+
+
+def _link_faults(side, name, committed):
+    cut = _on_link(side, lambda link: link.cut(), brevity=4)
+    stall = _on_link(side, lambda link: link.stall())
+    drop = _on_link(side, lambda link: link.drop_replies(committed), brevity=4)
+    return [
+        Kind(f"Cut a sidecar from {name}", "connections lost", _replicas, cut),
+        Kind(f"Stall a sidecar's link to {name}", "packets held up", _replicas, stall),
+        Kind(f"Drop replies on the link to {name}", "replies lost after a commit", _replicas, drop),
+    ]
+
+
+KINDS = [
+    Kind("Kill a sidecar", "connections turned away", _replicas, kill_sidecar),
+    Kind("Kill a runner", "of its grants left in doubt", _runners, kill_runner),
+    Kind("Pause a runner past its lease", "of its grants lapsed", _runners, pause_runner),
+    Kind("Crash Postgres", "crash recoveries", lambda stage: [stage.postgres], crash_postgres),
+    *_link_faults("client_link", "its clients", _ACTION_ID),
+    *_link_faults("database_link", "Postgres", _COMMITTED),
+    Kind("Swap the policy", "calls judged by the new one", lambda _: ["policy"], swap_policy),
+    Kind("Lose the collector", "spans lost", lambda stage: [stage.collector_link], lose_collector),
+]
+
+
+def schedule(stage, seed, count):
+    """(kind, target, seconds). Each round has every kind once."""
+    dice, faults = random.Random(seed), []
+    while len(faults) < count:
+        # After the first round, some stalls outlast a sidecar's ten seconds of patience.
+        lengths = [1, 2, 3, 4, 5, 12] if faults else [1, 2, 3, 4]
+        for kind in dice.sample(KINDS, len(KINDS)):
+            faults.append((kind, dice.choice(kind.targets(stage)), dice.choice(lengths)))
+    return faults[:count]

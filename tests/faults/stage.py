@@ -1,0 +1,184 @@
+"""Everything that a campaign runs, wired together.
+
+actors -> proxy -> sidecar -> proxy -> Postgres        (three sidecars, each with its proxies)
+                           -> proxy -> collector
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from tests.faults import policies
+from tests.support import sql, wait_until
+from tests.support.collector import Collector
+from tests.support.postgres import Cluster
+from tests.support.proxy import DatabaseProxy, Proxy
+from tests.support.sidecar import Sidecar
+
+PATIENCE_SECONDS = 120
+
+_ROOT = Path(__file__).parents[2]
+_SAYSO = [sys.executable, "-m", "sayso_sidecar"]
+
+
+class SpanFile(Collector):
+    """Keeps each export request on disk, behind its length: there are too many for memory."""
+
+    def __init__(self, path):
+        super().__init__()
+        self._path = path
+        path.touch()
+
+    def receive(self, request, headers):
+        body = request.SerializeToString()
+        with self._path.open("ab", buffering=0) as file:
+            file.write(len(body).to_bytes(4) + body)
+
+
+class Replica:
+    def __init__(self, stack, folder, database_url, env):
+        self.database_link = stack.enter_context(DatabaseProxy(database_url))
+        self.client_link = stack.enter_context(Proxy(f"{folder}/socket"))
+        self.sidecar = Sidecar(
+            folder,
+            policies.LOOSE.text,
+            database_url=self.database_link.url,
+            listen=f"unix:{folder}/socket",
+            env=env,
+        )
+        stack.callback(lambda: self.sidecar.process and self.sidecar.kill())
+
+    def start(self):
+        """A sidecar exits if it starts during an outage. Like a supervisor, this tries again."""
+
+        def started():
+            try:
+                return self.sidecar.start()
+            except AssertionError:
+                if self.sidecar.process.poll() != 1:
+                    raise
+                return None
+
+        wait_until(started, timeout=PATIENCE_SECONDS)
+
+
+class ActorProcess:
+    def __init__(self, stack, program, **orders):
+        self.name, self.process = orders["name"], None
+        self._program, self._orders = program, orders
+        self._log = Path(orders["folder"], f"{self.name}.log")
+        stack.callback(self.kill)
+
+    def start(self):
+        with self._log.open("ab") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", f"tests.faults.actors.{self._program}"],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                cwd=_ROOT,
+                bufsize=0,
+                process_group=0,
+            )
+        self.process.stdin.write(json.dumps(self._orders).encode() + b"\n")
+
+    def kill(self):
+        process, self.process = self.process, None
+        if process:
+            with process:
+                process.kill()
+
+    def require_alive(self):
+        if (process := self.process) and process.poll() not in (None, -9):
+            raise AssertionError(f"{self.name} exited:\n{self._log.read_text()[-3000:]}")
+
+
+class Stage:
+    def __init__(self, stack, folder, seed):
+        self.folder = folder
+        self.policy = policies.LOOSE
+        self.postgres = stack.enter_context(Cluster(folder))
+        self.collector = stack.enter_context(SpanFile(folder / "spans"))
+        self.collector_link = stack.enter_context(
+            Proxy(("127.0.0.1", self.collector.ports["http/protobuf"]))
+        )
+        self._env = {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{self.collector_link.address}",
+            "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
+            "OTEL_METRICS_EXPORTER": "none",
+        }
+        # By default a sidecar would retry for longer than the collector is ever away.
+        impatient = self._env | {"OTEL_BSP_EXPORT_TIMEOUT": "500"}
+        self.replicas = [
+            Replica(stack, folder / f"sidecar-{number}", self.postgres.url, impatient)
+            for number in range(3)
+        ]
+        servers = [replica.client_link.address for replica in self.replicas]
+
+        def actors(program, names, identity=None):
+            return [
+                ActorProcess(
+                    stack,
+                    program,
+                    name=name,
+                    seed=seed,
+                    folder=str(folder),
+                    token=self.replicas[0].sidecar.token(identity or name),
+                    servers=servers[number:] + servers[:number],
+                )
+                for number, name in enumerate(names)
+            ]
+
+        self.agents = actors("agent", ["agent-0", "agent-1", "agent-2"], "agent")
+        self.workers = actors("worker", ["worker-0", "worker-1"], "agent")
+        people = actors("reviewer", ["fiona", "frank", "sam"]) + actors("admin", ["admin"])
+        self.actors = people + self.workers + self.agents
+        (folder / "tickets").touch()
+
+    @classmethod
+    @contextmanager
+    def open(cls, folder, seed):
+        with ExitStack() as stack:
+            stage = cls(stack, folder, seed)
+            for setting in ("fsync", "synchronous_commit", "full_page_writes"):
+                assert stage.value("SELECT current_setting($1)", setting) == "on"
+            for replica in stage.replicas:
+                replica.sidecar.start()
+            yield stage
+
+    @property
+    def calls_made(self):
+        return (self.folder / "tickets").stat().st_size
+
+    def value(self, query, *arguments):
+        return sql(self.postgres.url, query, *arguments)[0][0]
+
+    def wait(self, condition, seconds):
+        """False if it took longer than that. Fails at once if an actor has crashed."""
+        deadline = time.monotonic() + seconds
+        while not condition():
+            for actor in self.actors:
+                actor.require_alive()
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.2)
+        return True
+
+    def await_calls(self, count):
+        while (made := self.calls_made) < count:
+            moved = self.wait(lambda: self.calls_made > made, PATIENCE_SECONDS)
+            assert moved, f"No call has ended in {PATIENCE_SECONDS} seconds."
+
+    def sayso(self, *command):
+        return subprocess.run(
+            [*_SAYSO, *command, "--database-url", self.postgres.url],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            env=os.environ | self._env,
+            timeout=1800,
+        )
