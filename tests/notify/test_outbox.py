@@ -103,6 +103,7 @@ def test_with_no_one_to_deliver_the_outbox_stops_growing_and_empties(run, caplog
         await database.rows("UPDATE sayso.receivers SET served_at = now() - interval '73h'")
         await database.rows("UPDATE sayso.outbox SET at = now() - interval '73h'")
         await hold(gate)
+        assert await outbox.take_messages(database, ["hook"], LEASE) == []
         await tidy_outbox(gate)
         assert "Notifications for hook given up as too old: 1." in caplog.text
         (shown,) = await backlogs(gate, ADMIN)

@@ -18,11 +18,12 @@ RETURNING name, (SELECT count(*) FROM sayso.outbox WHERE receiver = name AND due
 WITH next AS (
     SELECT message.* FROM sayso.receivers AS r, LATERAL (
         SELECT * FROM sayso.outbox AS o
-        WHERE o.receiver = r.name AND o.due_at <= now() AND NOT EXISTS (
-            SELECT FROM sayso.outbox AS earlier
-            WHERE (earlier.action_id, earlier.receiver) = (o.action_id, o.receiver)
-                AND earlier.event_id < o.event_id AND earlier.given_up_at IS NULL
-        )
+        WHERE o.receiver = r.name AND o.due_at <= now() AND o.at > now() - sayso.delivery_window()
+            AND NOT EXISTS (
+                SELECT FROM sayso.outbox AS earlier
+                WHERE (earlier.action_id, earlier.receiver) = (o.action_id, o.receiver)
+                    AND earlier.event_id < o.event_id AND earlier.given_up_at IS NULL
+            )
         ORDER BY o.due_at, o.event_id LIMIT 1
     ) AS message
     WHERE r.name = ANY ($1) AND r.free_at <= now()
