@@ -170,7 +170,7 @@ class _Courier:
             log.error(
                 "Gave up telling %s of action %s: %s.", name, message.action_id, failure.error
             )
-        elif not message.receiver_failures:
+        elif failure.error != message.receiver_error:
             log.warning("Cannot notify %s, and will keep trying: %s.", name, failure.error)
         return rest
 

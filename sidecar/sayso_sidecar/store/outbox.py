@@ -37,6 +37,7 @@ class Message:
     event: Event | None  # without its payload; None if it has been deleted
     turn: int
     receiver_failures: int  # in a row
+    receiver_error: str
 
 
 class Backlog(NamedTuple):

@@ -32,7 +32,7 @@ WITH next AS (
 UPDATE sayso.receivers AS r SET free_at = now() + $2::interval, turn = turn + 1
 FROM next WHERE r.name = next.receiver
 RETURNING to_jsonb(next) || jsonb_build_object(
-    'turn', r.turn, 'receiver_failures', r.failures,
+    'turn', r.turn, 'receiver_failures', r.failures, 'receiver_error', r.error,
     'event', (SELECT to_jsonb(e) - 'payload' || '{"payload": ""}' FROM sayso.events AS e
               WHERE e.id = next.event_id)
 );
