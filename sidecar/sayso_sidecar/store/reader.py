@@ -23,8 +23,9 @@ async def reading(database_url: str) -> AsyncIterator[Reader]:
     try:
         if not await schema_version(connection):
             raise UserError("No sidecar has used this database, so it has no history.")
-        async with connection.transaction(isolation="repeatable_read", readonly=True):
-            yield connection
+        # Left open, so that a pooler drops the server's session and its cursors' named statements.
+        await connection.transaction(isolation="repeatable_read", readonly=True).start()
+        yield connection
     except (asyncpg.PostgresError, asyncpg.InterfaceError) as error:
         raise UserError(f"Cannot read the database's history: {error}.") from error
     finally:
