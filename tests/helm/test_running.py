@@ -100,11 +100,14 @@ def test_the_pages_commands_give_a_centre_and_a_gate_that_work_together(
         looser = POLICY + "  - {name: reads, tools: [get_order], effect: allow}\n"
         (tmp_path / "policy.yaml").write_text(looser)
         follow("helm upgrade")
+        billing = Caller(port, follow("kubectl replace").splitlines()[0])
         assert namespace.get("deployment", "sayso")["metadata"]["generation"] == 1
         centre.sync_volumes()
         shop.sync_volumes()
         wait_until(lambda: agent.check("get_order").verdict == pb.VERDICT_ALLOW)
         wait_until(lambda: ana.status().policy_version == sha256(looser.encode()).hexdigest())
+        wait_until(lambda: "Reloaded the identities" in running[0].log)
+        assert billing.check("refund").verdict == pb.VERDICT_HOLD
 
     for each in running:
         each.process.terminate()
