@@ -129,7 +129,9 @@ def dump(value: Json) -> str:
         return "[" + ", ".join([dump(item) for item in value]) + "]"
     if value is None or isinstance(value, bool):
         return json.dumps(value)
-    return str(value)
+    text = str(value)
+    # Written out, the zeros of 1.5e-5 would count toward the limit when it is read again.
+    return f"{value:E}" if len(text) > MAX_DIGITS and text.lstrip("-").startswith("0.") else text
 
 
 def dump_visible(value: Json) -> str:

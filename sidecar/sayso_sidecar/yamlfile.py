@@ -7,6 +7,7 @@ made here: every scalar stays text until a field of `yamlmodel` says what it mus
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -46,6 +47,11 @@ class Items(list[Node]):
 
 class Pairs(dict[Scalar, Node]):
     place: Place = (0, 0)
+
+    @cached_property
+    def spellings(self) -> dict[object, Scalar]:
+        """Each key, with its place, by its own text or else in lower case."""
+        return {key.lower(): key for key in reversed(self)} | {key: key for key in self}
 
 
 @dataclass(frozen=True, order=True)
@@ -118,8 +124,7 @@ class Document:
         node, key = self.root, None
         for step in location:
             if isinstance(node, Pairs):
-                alike = (k for k in node if k == step or (step not in node and k.lower() == step))
-                if (found := next(alike, None)) is None:
+                if (found := node.spellings.get(step)) is None:
                     break
                 node, key = node[found], found
             elif isinstance(node, Items) and isinstance(step, int) and step < len(node):
@@ -238,7 +243,8 @@ class _Composer:
             yield self._node(event, depth + 1)
 
     def _pairs(self, children: list[Node], in_braces: bool) -> Pairs:
-        pairs, merged = Pairs(), Pairs()
+        pairs = Pairs()
+        sources: list[Pairs] = []
         for key, value in zip(children[::2], children[1::2], strict=True):
             if not isinstance(key, Scalar):
                 raise _Stop(key.place, f"a key must be text; {_QUOTE_IT}")
@@ -248,11 +254,12 @@ class _Composer:
                 for source in value if isinstance(value, Items) else [value]:
                     if not isinstance(source, Pairs):
                         raise _Stop(key.place, "<< merges mappings only, as in `<<: *defaults`")
-                    merged = Pairs(source | merged)
+                    sources.append(source)
             elif key in pairs:
                 self._document.report_at(key.place, f"duplicate key `{key}`; keep only one")
             else:
                 pairs[key] = value
+        merged = {key: value for source in reversed(sources) for key, value in source.items()}
         pairs.update({key: value for key, value in merged.items() if key not in pairs})
         return pairs
 

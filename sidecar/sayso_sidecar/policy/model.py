@@ -5,7 +5,15 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainValidator,
+    ValidatorFunctionWrapHandler,
+    WithJsonSchema,
+    WrapValidator,
+    model_validator,
+)
 
 from sayso_sidecar.policy.conditions import COMPARISONS, Condition, Threshold
 from sayso_sidecar.policy.paths import Path, Quantity
@@ -75,6 +83,13 @@ def _not_empty(items: T) -> T:
     return items
 
 
+def _each_path_once(given: Any, read: ValidatorFunctionWrapHandler) -> Any:
+    bounds = read(given)
+    if len(bounds) < len(given):
+        raise ValueError("two of these are the same path, written in two ways; keep only one")
+    return bounds
+
+
 def _path(*roots: str) -> Callable[[object], Path]:
     return lambda value: Path.parse(as_text(value), roots)
 
@@ -109,7 +124,7 @@ Glob = Annotated[str, PlainValidator(_glob), STRING]
 Group = Annotated[str, PlainValidator(_group), STRING]
 Bound = Annotated[Decimal, PlainValidator(_bound), WithJsonSchema({"type": ["number", "string"]})]
 Amount = Annotated[Quantity, PlainValidator(lambda value: Quantity.parse(as_text(value))), STRING]
-Bounds = Annotated[dict[Amount, Bound], AfterValidator(_not_empty)]
+Bounds = Annotated[dict[Amount, Bound], WrapValidator(_each_path_once), AfterValidator(_not_empty)]
 When = Annotated[Any, PlainValidator(_expression), STRING]
 Schema = Annotated[Any, PlainValidator(_argument_schema), WithJsonSchema({"type": "object"})]
 Summary = Annotated[Template, PlainValidator(lambda value: Template(as_text(value))), STRING]

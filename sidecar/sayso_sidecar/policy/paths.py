@@ -21,8 +21,9 @@ TEXT_ROOTS = ("agent", "run_id", "on_behalf_of")
 ROOTS = ("args", "context", "result", *TEXT_ROOTS)
 MASK = "[redacted]"
 
-_STEP = re.compile(r"""\.([\w$@-]+)|\[(\*|[0-9]{1,9}|"(?:[^"\\]|\\["\\])*"|'[^'\\]*')\]""")
-_AGGREGATE = re.compile(r"(\w+)\(\s*(.*?)\s*\)")
+_QUOTED = r"""(?:"(?:[^"\\\0-\x1f]|\\["\\])*"|'[^'\\\0-\x1f]*')"""
+_STEP = re.compile(rf"\.([\w$@-]+)|\[(\*|[0-9]{{1,9}}|{_QUOTED})\]")
+_AGGREGATE = re.compile(r"(\w+)\((.*)\)", re.DOTALL)
 
 
 class Unreadable(Exception):
@@ -159,7 +160,7 @@ class Quantity:
         found = _AGGREGATE.fullmatch(text)
         if found and found[1] not in ("sum", "max"):
             raise ValueError(f"`{found[1]}` is not known here; use sum(...) or max(...)")
-        path = Path.parse(found[2] if found else text)
+        path = Path.parse(found[2].strip() if found else text)
         if found and ... not in path.steps:
             raise ValueError(f"{found[1]}() needs a list, as in {found[1]}(args.items[*].price)")
         if not found and ... in path.steps:
