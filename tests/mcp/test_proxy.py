@@ -236,6 +236,16 @@ async def test_a_schema_that_changes_unannounced_reopens_the_review(connect, sid
     assert shop.ran == []
 
 
+async def test_the_clients_trace_reaches_the_gate_and_the_server(connect, sidecar, shop):
+    trace = "4bf92f3577b34da6a3ce929d0e0e4736"
+    meta = {"traceparent": f"00-{trace}-00f067aa0ba902b7-01"}
+    async with connect() as client:
+        action = held(await client.call_tool("refund", REFUND, meta=meta))
+        await client.call_tool("look", meta=meta)
+    assert trace in sidecar.admin.get(action).traceparent
+    assert trace in dict(shop.received)["tools/call"]["_meta"]["traceparent"]
+
+
 async def test_a_tools_error_is_reported_as_a_failure(connect, sidecar):
     async with connect() as client:
         action = await approved(sidecar, client, "fail", {})
