@@ -49,7 +49,7 @@ FIXED = {
     "logging/setLevel": {},
     "shop/hours": {"open": 9},
 }
-READING = ("look", "report", "change", "surroundings")
+READING = ("look", "gaze", "report", "change", "surroundings")
 CHANGING = ("confirm", "stall", "crash", "fail", "wipe")
 
 
@@ -130,7 +130,9 @@ class Shop:
             case "crash":
                 self.crash()
                 await anyio.sleep_forever()
-            case "stall":
+            case "gaze" if self.cancelled:
+                pass
+            case "stall" | "gaze":
                 try:
                     await anyio.sleep_forever()
                 finally:

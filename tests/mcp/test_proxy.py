@@ -156,6 +156,18 @@ async def test_a_cancelled_call_stops_at_the_server_and_is_not_run_again(connect
     assert len(shop.ran) == 1
 
 
+async def test_a_cancelled_read_makes_way_for_the_same_read(connect, sidecar, shop, monkeypatch):
+    checks, check = [], Calls.check
+    monkeypatch.setattr(Calls, "check", lambda *a, **k: checks.append(1) or check(*a, **k))
+    async with connect(wait=60) as client:
+        first = asyncio.create_task(client.call_tool("gaze", {}))
+        await until(lambda: shop.ran)
+        second = asyncio.create_task(client.call_tool("gaze", {}))
+        await until(lambda: len(checks) > 2)
+        first.cancel()
+        assert said(await second) == "{}"
+
+
 async def test_a_held_call_runs_once_in_a_later_proxy_and_is_then_a_new_call(
     connect, sidecar, shop
 ):

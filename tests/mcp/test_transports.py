@@ -1,6 +1,5 @@
 """The proxy as a process: both transports on both sides, its secrets, and its end."""
 
-import asyncio
 import json
 import os
 import secrets
@@ -77,7 +76,7 @@ async def test_each_session_has_a_process_and_web_pages_are_kept_out():
         assert httpx2.get(url.removesuffix("mcp")).status_code == 404
         async with client_of(url, "session") as staying:
             async with client_of(url, "session") as leaving:
-                first, second = await asyncio.gather(*map(surroundings, (staying, leaving)))
+                first, second = await surroundings(staying), await surroundings(leaving)
             await until(lambda: not psutil.pid_exists(second["pid"]))
             assert (await surroundings(staying))["pid"] == first["pid"]
         async with client_of(url, "stateless") as client:

@@ -5,19 +5,22 @@ named after that server, and carry no call id. The gate then joins a call to the
 is open, whichever process sent it, and takes a call after that one's end as new.
 """
 
+import asyncio
 import json
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from hashlib import sha256
 from typing import Any
 
+import anyio
 import httpx2
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
 from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS, PARSE_ERROR
 
 import sayso
+from sayso.adapters._tools import fingerprint
 from sayso_sidecar.mcp.endpoint import Endpoint, TurnedAway
 from sayso_sidecar.mcp.revisions import Message, part
 from sayso_sidecar.mcp.upstream import Upstream
@@ -26,6 +29,7 @@ log = logging.getLogger(__name__)
 
 Send = Callable[[Message, dict[str, str]], Awaitable[Message]]  # parameters and HTTP headers
 
+_TURN_SECONDS = 0.1
 _REPEAT = "Repeat this call later, with exactly the same arguments: once approved, it will run."
 _UNKNOWN = (
     "The server was lost during this call, and it is not known whether the call took effect. "
@@ -58,19 +62,31 @@ class Gating:
 
     async def _ask(self, upstream: Upstream, name: str, arguments: Message) -> sayso.Answer:
         server = self.name or str((await upstream.server()).info.get("name", ""))
-        run_id = f"mcp-{_digest([self.name, *self.endpoint.identity])}"
-        with sayso.scope(run_id=run_id, context=_context(server, await upstream.tool(name))):
-            answer = await self.gate.aio.check(name, arguments, resume=False)
+        run_id = f"mcp-{fingerprint([self.name, *self.endpoint.identity])}"
+        tool = await upstream.tool(name)
+        deadline = time.monotonic() + self.wait
+        with sayso.scope(run_id=run_id, context=_context(server, tool)):
+            while True:
+                answer = await self.gate.aio.check(name, arguments, resume=False)
+                # The same read twice at once is harmless, so the second takes its turn.
+                behind = (answer.verdict, answer.state) == ("duplicate", "running")
+                if not (behind and _only_reads(tool) and time.monotonic() < deadline):
+                    break
+                await asyncio.sleep(_TURN_SECONDS)
         if answer.verdict != "hold":
             return answer
         # An approval is spent only on the tool as it is now.
         with sayso.scope(context=_context(server, await upstream.tool(name, fresh=True))):
-            return await self.gate.aio.claim(answer.action_id, wait=self.wait)
+            wait = max(deadline - time.monotonic(), 0)
+            return await self.gate.aio.claim(answer.action_id, wait=wait)
 
     async def _run(
         self, upstream: Upstream, grant: sayso.Answer, meta: Message, send: Send
     ) -> Message:
-        """An outcome that is not known is not reported, which leaves the action in doubt."""
+        """An outcome that is not known is not reported, which leaves the action in doubt.
+
+        A read leaves nothing to doubt, so it just fails.
+        """
         gate, arguments = self.gate.aio, grant.arguments
         try:
             json.dumps(arguments)  # A Decimal stands for a number that a double would change.
@@ -80,12 +96,18 @@ class Gating:
             return _error(f"This call has not run. {problem}")
         # Built anew, so that the server can read nothing that the gate did not.
         params = {"name": grant.tool, "arguments": arguments, "_meta": meta}
-        schema = part(upstream.listed(grant.tool), "inputSchema")
+        tool = upstream.listed(grant.tool)
+        headers = mcp_param_headers(x_mcp_header_map(part(tool, "inputSchema")), arguments)
         try:
             with gate.renewing(grant):
-                result = await send(params, mcp_param_headers(x_mcp_header_map(schema), arguments))
+                result = await send(params, headers)
+        except asyncio.CancelledError:
+            if _only_reads(tool):
+                with anyio.CancelScope(shield=True):
+                    await gate.report(grant, error="The call was cancelled.")
+            raise
         except MCPError as error:
-            if _may_have_run(error) and grant.action_id:
+            if _may_have_run(error) and grant.action_id and not _only_reads(tool):
                 log.warning("Action %s will be in doubt: %s", grant.action_id, error)
                 return _error(_UNKNOWN)
             await gate.report(grant, error=error.message)
@@ -102,10 +124,10 @@ class Gating:
 def _context(server: str, tool: Message) -> Message:
     """Hints that the server leaves out take the defaults of the MCP specification."""
     hints = part(tool, "annotations")
-    reads = hints.get("readOnlyHint") is True
+    reads = _only_reads(tool)
     return {
         "mcp_server": server,
-        "tool_schema": _digest(tool.get("inputSchema")),
+        "tool_schema": fingerprint(tool.get("inputSchema")),
         "tool_annotations": {
             "readOnlyHint": reads,
             "destructiveHint": not reads and hints.get("destructiveHint") is not False,
@@ -115,8 +137,8 @@ def _context(server: str, tool: Message) -> Message:
     }
 
 
-def _digest(value: object) -> str:
-    return sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+def _only_reads(tool: Message) -> bool:
+    return part(tool, "annotations").get("readOnlyHint") is True
 
 
 def _may_have_run(error: MCPError) -> bool:
