@@ -216,6 +216,7 @@ class _Composer:
             raise _Stop(_place(event), f"YAML reads a leading ! as a tag; {_QUOTE_IT}")
         values_before, deepest_before, self._deepest = self._values, self._deepest, 0
         self._grow(event, 1, depth)
+        self._anchors.pop(event.anchor, None)
         if isinstance(event, events.ScalarEvent):
             node = Scalar(event.value)
             node.quoted = bool(event.style or event.tag)
@@ -225,7 +226,7 @@ class _Composer:
         else:
             node = self._pairs(list(self._children(depth)), event.flow_style)
         node.place = _place(event)
-        if event.anchor:
+        if event.anchor and event.anchor not in self._anchors:  # A later one, inside it, wins.
             self._anchors[event.anchor] = node, self._values - values_before, self._deepest - depth
         self._deepest = max(self._deepest, deepest_before)
         return node

@@ -138,8 +138,9 @@ def _written(steps: tuple[Step, ...]) -> str:
 def _bracketed(text: str) -> Step:
     if text == "*":
         return ...
-    step: str | int = text[1:-1] if text[0] == "'" else json.loads(text)
-    return step
+    if text.isdigit():
+        return int(text)
+    return text[1:-1] if text[0] == "'" else str(json.loads(text))
 
 
 def has_twin(mapping: JsonObject, key: str) -> bool:
