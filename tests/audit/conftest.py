@@ -58,7 +58,7 @@ def _live(sidecar, key):
     )
     wait_until(lambda: sam.get(lapsed).state == types_pb2.ACTION_STATE_IN_DOUBT)
     sidecar.admin.resolve(lapsed, "retry")
-    agent.resume(lapsed)
+    agent.resume(lapsed, lease=3600)
     agent.report(lapsed)
     wait_until(lambda: sam.get(expired).state == types_pb2.ACTION_STATE_EXPIRED)
     pending = refund(903)

@@ -5,7 +5,11 @@ import re
 import shutil
 import subprocess
 import sys
+from datetime import timedelta
 
+from sayso_sidecar.audit.keys import Keys
+from sayso_sidecar.gate.retention import Retention
+from tests.support.audit import verify, with_database
 from tests.support.cli import sayso
 from tests.support.docs import blocks
 
@@ -72,6 +76,9 @@ def test_the_documented_script_checks_it(record, tmp_path):
         return subprocess.run(script, cwd=tmp_path, capture_output=True, text=True)
 
     shutil.copy(record.public, tmp_path / "audit.pub")
+    keys, moment = Keys.read(record.key), timedelta(microseconds=1)
+    with_database(record.url, lambda database: Retention(database, moment, keys).remove_old())
+    assert verify(record.url, record.public)["removed_by_retention"]
     text = export(record)
     assert check(text).stdout.startswith("Head: 3:")
     assert "AssertionError" in check(text.replace('"actor": "sam"', '"actor": "sue"')).stderr

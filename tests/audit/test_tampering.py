@@ -1,7 +1,12 @@
 """What `sayso audit verify` finds after someone has been at the database with SQL."""
 
+from contextlib import closing
+
 import pytest
 
+from sayso_sidecar.audit.digest import matches
+from sayso_sidecar.store.audit import readable_action
+from tests.promises.clock import Connection
 from tests.support.audit import new_key, seal, verify
 from tests.support.cli import sayso
 
@@ -62,12 +67,18 @@ def test_a_change_to_any_column_of_an_action_but_its_clocks(record):
         "table_name) = ('sayso', 'actions') AND column_name NOT IN "
         "('id', 'version', 'deadline', 'escalate_at', 'state_since', 'updated_at')"
     )
-    for name, kind in columns:
-        change = changes.get(kind, "concat({0}, ' ')").format(name)
-        original = f"(SELECT {name} FROM public.actions WHERE id = PAID)"
-        tamper(record, f"UPDATE actions SET {name} = {change} WHERE id = PAID")
-        assert f"Action {record.paid} no longer matches" in problems(record), name
-        tamper(record, f"UPDATE actions SET {name} = {original} WHERE id = PAID")
+    with closing(Connection(record.url)) as intruder:
+        for name, kind in [*columns, ("version", "integer")]:
+            change = changes.get(kind, "concat({0}, ' ')").format(f"a.{name}")
+            intruder.sql("BEGIN")
+            ((stored, began_at, digest),) = intruder.sql(
+                f"UPDATE sayso.actions AS a SET {name} = {change} FROM sayso.events AS e "
+                "WHERE a.id = $1 AND subject_id = a.id AND kind = 'reported' RETURNING to_json(a), "
+                "(SELECT created_at FROM public.actions WHERE id = a.id), digest_after",
+                record.paid,
+            )
+            intruder.sql("ROLLBACK")
+            assert matches(readable_action(stored), began_at, digest) == (name == "version"), name
 
 
 TAMPERING = {
@@ -98,6 +109,8 @@ TAMPERING = {
         """UPDATE actions SET votes = jsonb_set(votes, '{0,reviewer}', '"sue"') WHERE id = PAID""",
         "no longer matches",
     ),
+    "changed arguments": ("UPDATE actions SET arguments_json = '{}'", "no longer matches"),
+    "an unreadable action": ("UPDATE actions SET votes = '[1]'", "no longer matches"),
     "a removed action": ("DELETE FROM actions WHERE id = PAID", "has events but is not stored"),
     "a removed run": ("DELETE FROM runs", "has events but is not stored"),
     "an added action": (
@@ -134,7 +147,7 @@ def test_arguments_swapped_for_the_grant_and_then_put_back(record):
     tamper(record, swap.format(999, 903))
     record.sidecar.agent.report(grant)
     seal(record.url, record.key)
-    assert problems(record).count("other than the event before left it") == 2
+    assert f"found action {record.pending} other than" in problems(record)
 
 
 def test_a_cut_tail_is_found_by_an_earlier_head(record):

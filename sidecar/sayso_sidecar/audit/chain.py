@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from hashlib import sha256
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 
 def canonical(value: object) -> bytes:
@@ -136,3 +136,8 @@ class Seal:
 
 
 _SIGNED = tuple(name for name in Seal.__annotations__ if name not in ("signature", "salt"))
+
+
+class Resealing(NamedTuple):
+    old: Sequence[Seal]
+    new: Sequence[Seal]

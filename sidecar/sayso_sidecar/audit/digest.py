@@ -1,7 +1,7 @@
 """What an event records of its action. These digests are stored, so they must never change."""
 
 import json
-from datetime import timedelta
+from datetime import datetime, timedelta
 from hashlib import sha256
 
 from sayso_sidecar.lifecycle.action import Action, Requirement, Vote
@@ -40,6 +40,11 @@ def action_digest(action: Action) -> str:
     for payload in payloads:
         digest.update(payload)
     return digest.hexdigest()
+
+
+def matches(action: Action | None, began_at: datetime, digest: str) -> bool:
+    """Whether a stored action is as its first and last events say."""
+    return action is not None and (action.created_at, action_digest(action)) == (began_at, digest)
 
 
 def _share(share: Share) -> object:

@@ -5,14 +5,11 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from pydantic import ValidationError
-
 from sayso_sidecar.audit.chain import Entry, Seal
-from sayso_sidecar.audit.digest import action_digest
+from sayso_sidecar.audit.digest import matches
 from sayso_sidecar.audit.keys import Keys
 from sayso_sidecar.errors import UserError
 from sayso_sidecar.store import audit
-from sayso_sidecar.store.actions import ACTION
 from sayso_sidecar.store.reader import Reader, reading
 from sayso_sidecar.store.sql import SQL
 
@@ -52,15 +49,6 @@ async def verify(database_url: str, keys: Keys, head: tuple[int, str] | None) ->
         await _Walk(findings, keys, audit.all_entries(reader), head).run(reader, now)
         await _check_actions(findings, reader)
     return findings
-
-
-def matches(action_json: str, began_at: datetime, digest: str) -> bool:
-    """Whether a stored action is as its first and last events say."""
-    try:
-        action = ACTION.load(action_json)
-    except ValidationError:
-        return False
-    return (action.created_at, action_digest(action)) == (began_at, digest)
 
 
 class _Walk:
@@ -199,7 +187,7 @@ async def _check_actions(found: Findings, reader: Reader) -> None:
         found.actions += 1
         if digest is None:
             found.add(f"Action {action_id} has no events.")
-        elif not matches(stored, began_at, digest):
+        elif not matches(audit.readable_action(stored), began_at, digest):
             found.add(f"Action {action_id} no longer matches its events.")
     async for (version,) in reader.cursor(SQL["broken_policies"]):
         found.add(f"The text of policy {version:.12} has been changed or removed.")

@@ -1,8 +1,4 @@
-"""Removes what is old and no longer needed, in small batches. Any number of replicas may.
-
-With an audit key it removes only what it has verified, and signs the removal, so it neither hides
-tampering nor looks like it.
-"""
+"""Removes what is old and no longer needed, in small batches. Any number of replicas may."""
 
 import asyncio
 import json
@@ -11,16 +7,15 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from sayso_sidecar.audit.chain import Entry, Seal
-from sayso_sidecar.gate.audit_verify import matches
+from sayso_sidecar.audit import removal
+from sayso_sidecar.audit.chain import Resealing
 from sayso_sidecar.policy import compile_policy
 from sayso_sidecar.store import audit, retention
 from sayso_sidecar.store.database import Database
 from sayso_sidecar.store.policies import read_policy_text
-from sayso_sidecar.store.retention import Resealing, Spent, Terms
+from sayso_sidecar.store.retention import Spent, Terms
 
 if TYPE_CHECKING:
     from sayso_sidecar.audit.keys import Keys
@@ -79,54 +74,19 @@ class Retention:
     async def _vouch(
         self, keys: "Keys", batch: list[Spent], cutoff: datetime
     ) -> tuple[list[Spent], Resealing]:
-        """Those that are intact and were sealed before `cutoff`, and their seals without them."""
-        ids = [each.id for each in batch]
-        entries = await audit.entries_of(self._database, ids)
-        seals = await retention.seals_over(self._database, [entry.id for entry in entries])
-        actions = await retention.stored_actions(self._database, ids)
-        sealed = {
-            event_id: (seal, digest)
-            for seal in seals
-            if keys.signed(seal)
-            for event_id, digest in seal.kept().items()
-        }
-        reach = max((seal.last_event_id for seal in seals), default=0)
-        too_recent = {entry.id for entry in entries if entry.id > reach}
-        too_recent |= {event_id for event_id, (seal, _) in sealed.items() if seal.at >= cutoff}
-        stories: dict[str, list[Entry]] = defaultdict(list)
-        for entry in entries:
-            stories[entry.subject_id].append(entry)
-
-        vouched, suspect = [], []
-        for each in batch:
-            story = stories[each.id]
-            if any(entry.id in too_recent for entry in story):
-                continue
-            intact = all(_is_sealed(entry, sealed) for entry in story)
-            if intact and _tells_of(story, actions.get(each.id)):
-                vouched.append(each)
-            else:
-                suspect.append(each.id)
-        if suspect:  # or another replica has just removed them
-            self._suspect += await retention.count_stored(self._database, suspect)
-        gone = {entry.id for each in vouched for entry in stories[each.id]}
-        old = list({sealed[event_id][0].number: sealed[event_id][0] for event_id in gone}.values())
-        return vouched, Resealing(old, [keys.sign(seal.without(gone)) for seal in old])
+        stories = await retention.stories(self._database, [each.id for each in batch])
+        event_ids = [entry.id for story in stories for entry in story.entries]
+        seals = await retention.seals_over(self._database, event_ids)
+        vouched = await asyncio.to_thread(removal.vouch, keys, stories, seals, cutoff)
+        if vouched.suspect:  # or another replica has just removed them
+            self._suspect += await retention.count_stored(self._database, vouched.suspect)
+        return [each for each in batch if each.id in vouched.intact], vouched.resealing
 
     async def _merge_emptied_seals(self, keys: "Keys") -> None:
         start = 0
         while len(page := await retention.emptied_seals(self._database, start)) > 1:
-            chains: list[list[Seal]] = []
-            for seal in page:
-                last = chains[-1][-1] if chains else None
-                if last and seal.follows(last) and keys.signed(last) and keys.signed(seal):
-                    chains[-1].append(seal)
-                else:
-                    chains.append([seal])
-            for chain in chains:
-                if len(chain) > 1:
-                    merged = keys.sign(Seal.merge(chain))
-                    await retention.replace_seals(self._database, Resealing(chain, [merged]))
+            for resealing in removal.merges(keys, page):
+                await retention.replace_seals(self._database, resealing)
             start = page[-1].number
 
     async def _windows_json(self, cutoff: datetime) -> str:
@@ -164,20 +124,3 @@ def _batches(page: Sequence[Spent]) -> Iterator[list[Spent]]:
         batch.append(each)
     if batch:
         yield batch
-
-
-def _is_sealed(entry: Entry, sealed: dict[int, tuple[Seal, str]]) -> bool:
-    seal, digest = sealed.get(entry.id, (None, ""))
-    return seal is not None and entry.hash(seal.salt) == digest
-
-
-def _tells_of(story: Sequence[Entry], action_json: str | None) -> bool:
-    """Whether these events lead to this action. A run has no digest, and may have no events."""
-    if action_json is None:
-        return all(entry.for_run for entry in story)
-    return (
-        bool(story)
-        and not story[0].digest_before
-        and all(one.digest_after == other.digest_before for one, other in pairwise(story))
-        and matches(action_json, story[0].at, story[-1].digest_after)
-    )

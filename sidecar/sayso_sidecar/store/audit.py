@@ -3,7 +3,11 @@
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
+from pydantic import ValidationError
+
 from sayso_sidecar.audit.chain import Entry, Seal
+from sayso_sidecar.lifecycle.action import Action
+from sayso_sidecar.store.actions import ACTION
 from sayso_sidecar.store.codec import Codec
 from sayso_sidecar.store.database import Database
 from sayso_sidecar.store.reader import Reader
@@ -18,6 +22,13 @@ _NOTE_AND_SALT = """, note, coalesce((
 
 def _entries(conditions: str, more: str = "") -> str:
     return SQL["audit_entries"].format(conditions=conditions, more=more)
+
+
+def readable_action(stored: str) -> Action | None:
+    try:
+        return ACTION.load(stored)
+    except ValidationError:
+        return None
 
 
 async def last_seal(database: Database) -> Seal | None:

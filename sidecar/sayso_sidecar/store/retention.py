@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 from uuid import UUID
 
-from sayso_sidecar.audit.chain import Seal
-from sayso_sidecar.store.audit import SEAL
+from sayso_sidecar.audit.chain import Entry, Resealing, Seal
+from sayso_sidecar.audit.removal import Story
+from sayso_sidecar.store.audit import SEAL, entries_of, readable_action
 from sayso_sidecar.store.database import Database
 from sayso_sidecar.store.reader import ALWAYS
 from sayso_sidecar.store.sql import SQL
@@ -25,13 +26,9 @@ class Spent(NamedTuple):
     size: int
 
 
-class Resealing(NamedTuple):
-    old: Sequence[Seal]
-    new: Sequence[Seal]
-
-    def arguments(self) -> tuple[list[int], list[str], str]:
-        replacements = f"[{','.join(map(SEAL.dump, self.new))}]"
-        return [s.number for s in self.old], [s.signature for s in self.old], replacements
+def _arguments(resealing: Resealing) -> tuple[list[int], list[str], str]:
+    old, replacements = resealing.old, f"[{','.join(map(SEAL.dump, resealing.new))}]"
+    return [seal.number for seal in old], [seal.signature for seal in old], replacements
 
 
 async def time_ago(database: Database, length: timedelta) -> datetime:
@@ -53,8 +50,13 @@ async def spent(
         position = page[-1][0], page[-1][1]
 
 
-async def stored_actions(database: Database, ids: Sequence[str]) -> dict[str, str]:
-    return {row[0]: row[1] for row in await database.rows(SQL["stored_actions"], ids)}
+async def stories(database: Database, ids: Sequence[str]) -> list[Story]:
+    entries: dict[str, list[Entry]] = {subject_id: [] for subject_id in ids}
+    for entry in await entries_of(database, ids):
+        entries[entry.subject_id].append(entry)
+    rows = await database.rows(SQL["stored_actions"], ids)
+    actions = {action_id: readable_action(stored) for action_id, stored in rows}
+    return [Story(each, entries[each], each in actions, actions.get(each)) for each in ids]
 
 
 async def count_stored(database: Database, ids: Sequence[str]) -> int:
@@ -70,7 +72,7 @@ async def remove_spent(
     database: Database, batch: Sequence[Spent], terms: Terms, resealing: Resealing | None
 ) -> bool:
     ids, versions = [each.id for each in batch], [each.version for each in batch]
-    seals = resealing.arguments() if resealing else (None, None, None)
+    seals = _arguments(resealing) if resealing else (None, None, None)
     (removed,) = await database.column(SQL["remove_spent"], ids, versions, *terms, *seals)
     return bool(removed)
 
@@ -80,7 +82,7 @@ async def emptied_seals(database: Database, start: int) -> list[Seal]:
 
 
 async def replace_seals(database: Database, resealing: Resealing) -> None:
-    await database.rows(SQL["replace_seals"], *resealing.arguments())
+    await database.rows(SQL["replace_seals"], *_arguments(resealing))
 
 
 async def remove_leftovers(database: Database, cutoff: datetime) -> None:

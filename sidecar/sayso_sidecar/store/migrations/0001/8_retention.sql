@@ -20,9 +20,9 @@ BEGIN
     );
 END $$;
 
--- Those of these actions and runs that nothing needs any more. Its size is what checking one loads.
+-- Those of these actions or runs that nothing needs, each with the bytes that verifying it loads.
 CREATE FUNCTION sayso.spent(ids uuid[], cutoff timestamptz, windows jsonb)
-RETURNS TABLE (id uuid, version integer, size bigint) LANGUAGE sql STABLE AS $$
+RETURNS TABLE (id uuid, version integer, size bigint) LANGUAGE sql STABLE SET jit = off AS $$
     WITH ended AS (
         SELECT a.id, a.version, policy_name, agent, run_id,
             octet_length(arguments_json) + octet_length(context_json) + octet_length(result_json)
@@ -60,10 +60,6 @@ CREATE FUNCTION sayso.remove_spent(
 BEGIN
     PERFORM sayso.lock_seals();
     PERFORM FROM sayso.actions WHERE id = ANY (ids) FOR UPDATE;
-    -- In count_shares' order.
-    PERFORM FROM sayso.limit_totals
-    WHERE id IN (SELECT total_id FROM sayso.limit_shares WHERE action_id = ANY (ids))
-    ORDER BY policy_name, limit_name, key FOR UPDATE;
     PERFORM FROM sayso.runs WHERE id = ANY (ids) FOR UPDATE;
     IF cardinality(ids) <> (
         SELECT count(*) FROM sayso.spent(ids, cutoff, windows)
@@ -75,16 +71,21 @@ BEGIN
         RETURN false;
     END IF;
 
-    -- A total that no call has looked at lately still includes shares that have left its window.
-    WITH freed AS (DELETE FROM sayso.limit_shares WHERE action_id = ANY (ids) RETURNING *)
-    UPDATE sayso.limit_totals AS t SET total = total - (
-        SELECT coalesce(sum(amount), 0) FROM freed WHERE total_id = t.id AND granted_at > t.horizon
-    ) WHERE id IN (SELECT total_id FROM freed);
     DELETE FROM sayso.call_names WHERE action_id = ANY (ids);
     DELETE FROM sayso.claims WHERE subject_id = ANY (ids);
     DELETE FROM sayso.events WHERE subject_id = ANY (ids);
     DELETE FROM sayso.actions WHERE id = ANY (ids);
     DELETE FROM sayso.runs WHERE id = ANY (ids);
+
+    -- Last, since checks wait for these locks, and in count_shares' order.
+    PERFORM FROM sayso.limit_totals
+    WHERE id IN (SELECT total_id FROM sayso.limit_shares WHERE action_id = ANY (ids))
+    ORDER BY policy_name, limit_name, key FOR UPDATE;
+    -- A total that no call has looked at lately still includes shares that have left its window.
+    WITH freed AS (DELETE FROM sayso.limit_shares WHERE action_id = ANY (ids) RETURNING *)
+    UPDATE sayso.limit_totals AS t SET total = total - (
+        SELECT coalesce(sum(amount), 0) FROM freed WHERE total_id = t.id AND granted_at > t.horizon
+    ) WHERE id IN (SELECT total_id FROM freed);
     RETURN true;
 END $$;
 
