@@ -82,8 +82,10 @@ def run(stage, seed, actions, faults, progress=lambda _: None):
     resent_from = (stage.folder / "spans").stat().st_size
     resent = stage.sayso("resend-spans")
     assert resent.returncode == 0, resent.stdout
+    audit = stage.sayso("audit", "verify")
     record = Record.read(stage.folder, stage.postgres.url, resent_from)
     violations = checker.check(record) | {
+        "A failed audit": [audit.stdout] if audit.returncode else [],
         "Tracebacks in sidecars' logs": _tracebacks(stage),
     }
     bites = {

@@ -12,6 +12,9 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
 from tests.faults import policies
 from tests.support import sql, wait_until
 from tests.support.collector import Collector
@@ -110,6 +113,7 @@ class Stage:
             "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{self.collector_link.address}",
             "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
             "OTEL_METRICS_EXPORTER": "none",
+            "SAYSO_AUDIT_KEY": _new_key(folder / "audit.pem"),
         }
         # By default a sidecar would retry for longer than the collector is ever away.
         impatient = self._env | {"OTEL_BSP_EXPORT_TIMEOUT": "500"}
@@ -182,3 +186,11 @@ class Stage:
             env=os.environ | self._env,
             timeout=1800,
         )
+
+
+def _new_key(path):
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    path.write_bytes(
+        Ed25519PrivateKey.generate().private_bytes(*form, serialization.NoEncryption())
+    )
+    return str(path)
