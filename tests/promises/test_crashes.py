@@ -1,5 +1,6 @@
 """Nothing acknowledged is lost, and no outage is permission."""
 
+from sayso.v1 import gate_pb2
 from tests.promises.helpers import approved, fresh, said, story
 from tests.support import refused, wait_until
 from tests.support.proxy import DatabaseProxy
@@ -44,6 +45,22 @@ def test_with_postgres_down_only_untracked_calls_are_answered(one, start_sidecar
         wait_until(lambda: not cut_off.admin.status().database_error)
         assert said(cut_off.agent.check("refund", {"amount": 80}, run_id=run)) == "allow running"
         assert said(cut_off.agent.resume(held)) == "allow running"
+
+
+def test_an_outage_under_a_write_whose_caller_has_left_is_no_error(one, start_sidecar, clock):
+    with DatabaseProxy(one.database_url) as proxy:
+        cut_off = start_sidecar(POLICY, database_url=proxy.url)
+        held = approved(cut_off)
+        with clock.locked(held):
+            request = gate_pb2.ResumeRequest(action_id=held.action_id)
+            call = cut_off.agent.gate.Resume.future(request, metadata=cut_off.agent.metadata)
+            clock.await_blocked(1)
+            call.cancel()
+            cut_off.admin.status()  # follows the cancellation on the same connection
+            proxy.cut()
+            wait_until(lambda: "not answering" in cut_off.log)
+        assert cut_off.stop() == 0
+    assert "Traceback" not in cut_off.log
 
 
 def test_a_state_never_commits_without_its_event(one, clock):

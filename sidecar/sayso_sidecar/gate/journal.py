@@ -123,8 +123,11 @@ class Journal:
     ) -> Written:
         """Awaits a write, then sends its span and wakes its waiters, even if the caller leaves."""
 
-        async def finish() -> Written:
-            written = await write
+        async def finish() -> Written | Refusal:
+            try:
+                written = await write
+            except Refusal as refusal:
+                return refusal  # raised with no caller left, asyncio would log it as a crash
             if event and written.event_id:
                 event.id, event.at = written.event_id, written.at
                 sampled = self.span_of(caller).sampled if caller else first_span.endswith("1")
@@ -133,7 +136,10 @@ class Journal:
                 self._waiters.wake(topics)
             return written
 
-        return await asyncio.shield(finish())
+        ending = await asyncio.shield(finish())
+        if isinstance(ending, Refusal):
+            raise ending
+        return ending
 
     def span_of(self, caller: Caller) -> SpanRef:
         sampled = self._tracer.samples(caller.trace_id, caller.parent)
