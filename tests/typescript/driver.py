@@ -108,7 +108,8 @@ def operate(gate, ask):
         case "drain":
             sayso.Worker([guarded(gate, ask)]).drain()
         case "watch":
-            for action in gate.watch(action_id=ask.action_id):
+            where = {"action_id": ask.action_id, "run_id": ask.run_id, "states": ask.states}
+            for action in gate.watch(**{key: value for key, value in where.items() if value}):
                 say(id=ask.id, seen=action.state)
         case "save_run":
             run = runs.get(ask.holder, ask.run_id)

@@ -203,6 +203,20 @@ def test_waiters_workers_and_watchers_outlast_a_restart(client, sidecar, name):
     assert worker.release().end().keys == [deferred.action_id]
 
 
+@slow
+def test_a_watch_forgets_an_action_that_has_left_its_states(client, sidecar, name):
+    first = client.call(run_id=name)
+    watcher = client.start("watch", run_id=name, states=["pending"])
+    watcher.said("seen", 1)
+    sidecar.sam.approve(first)
+    watcher.said("seen", 2)
+    sidecar.agent.cancel(first)
+    sidecar.kill()
+    sidecar.start()
+    client.call(run_id=name, amount=900)
+    assert watcher.said("seen", 3) == ["pending", "approved", "pending"]
+
+
 def test_a_deferred_call_is_left_to_a_worker(client, sidecar, name):
     deferred, rejected = client.call(queue=name), client.call(queue=name, amount=900)
     assert (bool(deferred.pending), deferred.ran) == (True, [])

@@ -112,6 +112,7 @@ class Reviews(Base):
             probe = review_pb2.ListActionsRequest(filter=request.filter, page_size=1)
             await self._transport.call(LIST, probe)  # So would a wrong address.
         seen: dict[str, Action] = {}
+        states = where.get("states", ())
         # Only these filters send finished actions again after a reconnection.
         repeats_finished = bool(where.get("run_id"))
         async with aclosing(self._changes(request, seen)) as changes:
@@ -119,7 +120,8 @@ class Reviews(Base):
                 if seen.get(action.id) == action:
                     continue
                 seen[action.id] = action
-                if action.finished and not repeats_finished:
+                has_left = bool(states) and action.state not in states
+                if has_left or (action.finished and not repeats_finished):
                     del seen[action.id]
                 yield action
                 if only and action.finished:

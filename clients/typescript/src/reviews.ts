@@ -114,8 +114,9 @@ export async function* watch(
   for await (const action of changes(gate, where, seen, signal)) {
     const before = seen.get(action.id);
     if (before && equals(wire.ActionSchema, before.proto, action.proto)) continue;
+    const hasLeft = where.states?.length && !where.states.some((state) => state === action.state);
     // Only a watch of a run gets finished actions again after a reconnection.
-    if (action.finished && !where.runId) seen.delete(action.id);
+    if (hasLeft || (action.finished && !where.runId)) seen.delete(action.id);
     else seen.set(action.id, action);
     yield action;
     if (where.actionId && action.finished) return;

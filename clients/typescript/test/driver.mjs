@@ -83,7 +83,8 @@ const operations = {
     new Worker([guarded(gate, ask)], { concurrency: ask.concurrency }).run(release(ask.id)),
   drain: (gate, ask) => new Worker([guarded(gate, ask)]).drain(),
   async watch(gate, ask) {
-    for await (const action of gate.watch({ actionId: ask.action_id })) {
+    const where = { actionId: ask.action_id, runId: ask.run_id, states: ask.states };
+    for await (const action of gate.watch(where)) {
       say({ id: ask.id, seen: action.state });
     }
   },
