@@ -110,7 +110,10 @@ TAMPERING = {
         "no longer matches",
     ),
     "changed arguments": ("UPDATE actions SET arguments_json = '{}'", "no longer matches"),
-    "an unreadable action": ("UPDATE actions SET votes = '[1]'", "no longer matches"),
+    "an unreadable action": (
+        "UPDATE actions SET votes = '[1]' WHERE id = PAID",
+        "no longer matches",
+    ),
     "a removed action": ("DELETE FROM actions WHERE id = PAID", "has events but is not stored"),
     "a removed run": ("DELETE FROM runs", "has events but is not stored"),
     "an added action": (
