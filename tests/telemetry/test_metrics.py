@@ -12,6 +12,7 @@ import pytest
 from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2 as otlp
 from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2_grpc as otlp_grpc
 
+from sayso.v1.gate_pb2 import CheckActionRequest
 from sayso_sidecar.gate import metrics
 from sayso_sidecar.gate.answers import Answer, Verdict
 from sayso_sidecar.gate.meters import MOST_RULE_SERIES, Meters
@@ -140,15 +141,16 @@ def test_without_postgres_it_is_live_and_ready_and_says_what_is_wrong(sidecar, p
     assert get(sidecar, "/livez")[0] == get(sidecar, "/readyz")[0] == 200
 
     # A request that is slow to arrive keeps a stopping sidecar alive, but no longer ready.
-    done = threading.Event()
+    done, request = threading.Event(), CheckActionRequest(tool="get_order").SerializeToString()
     slow = sidecar.channel.stream_unary("/sayso.v1.GateService/CheckAction").future(
-        (b"" for _ in [0] if done.wait(60)), metadata=sidecar.agent.metadata
+        (request for _ in [0] if done.wait(60)), metadata=sidecar.agent.metadata
     )
     sidecar.agent.check("get_order")
     sidecar.process.terminate()
     wait_until(lambda: get(sidecar, "/readyz")[0] == 503)
     assert get(sidecar, "/livez")[0] == 200
-    done.set(), slow.cancel()
+    done.set()
+    assert slow.result()
     assert sidecar.process.wait(60) == 0
     assert "Traceback" not in sidecar.log
 
