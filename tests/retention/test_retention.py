@@ -191,17 +191,19 @@ def test_another_replicas_longer_window_counts_until_its_policy_is_long_gone(sit
         "UPDATE sayso.actions SET state = 'succeeded' WHERE state = 'running'",
         "UPDATE sayso.actions SET arguments_json = '{}' WHERE state = 'succeeded'",
         "UPDATE sayso.events SET actor = 'sam' WHERE kind = 'reported'",
+        "UPDATE sayso.runs SET succeeded = true",
         "UPDATE sayso.seals SET at = at - interval '1 year'",
     ],
 )
 def test_tampering_is_not_cleared_away(site, tampering, caplog):
     site.done()
     site.agent.check("refund", {"amount": 1})
+    site.run("SaveCheckpoint", checkpoint=b"state")
     site.mark()
     site.sql(tampering)
     before = site.verify()["problems"]
     site.remove()
-    assert site.verify()["problems"] == before != []
+    assert site.verify()["problems"] == before and site.rows()["runs"] == 1
     assert "do not verify" in caplog.text
 
 

@@ -69,13 +69,13 @@ def merges(keys: "Keys", emptied: Sequence[Seal]) -> Iterator[Resealing]:
 
 
 def _holds_together(story: Story) -> bool:
-    """A run has no digest, and may have no events."""
     entries = story.entries
-    if not story.is_action:
-        return all(entry.for_run for entry in entries)
+    if not entries:
+        return False
+    if not story.is_action:  # a run has no digest
+        return entries[-1].kind == "finished"
     return (
-        bool(entries)
-        and not entries[0].digest_before
+        not entries[0].digest_before
         and all(one.digest_after == other.digest_before for one, other in pairwise(entries))
         and matches(story.action, entries[0].at, entries[-1].digest_after)
     )

@@ -26,7 +26,7 @@ async def reading(database_url: str) -> AsyncIterator[Reader]:
         # Left open, so that a pooler drops the server's session and its cursors' named statements.
         await connection.transaction(isolation="repeatable_read", readonly=True).start()
         yield connection
-    except (asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+    except (asyncpg.PostgresError, asyncpg.InterfaceError, ConnectionError) as error:
         raise UserError(f"Cannot read the database's history: {error}.") from error
     finally:
         connection.terminate()
