@@ -46,3 +46,11 @@ async def start(shop):
 async def resume(shop):
     approvals, agent = build(shop)
     return outcome(await approvals.resume(agent, shop.run_id))
+
+
+async def start_and_agree(shop):
+    approvals, agent = build(shop)
+    same = {"run_id": shop.run_id, "session": agent.create_session()}
+    [request] = (await approvals.run(agent, "Refund.", **same)).user_input_requests
+    agreed = Message("user", [request.to_function_approval_response(True)])
+    return outcome(await approvals.run(agent, agreed, **same))

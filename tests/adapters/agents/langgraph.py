@@ -1,8 +1,13 @@
 from langchain.agents import create_agent
+from langchain.tools import ToolRuntime
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.types import Command
 
 from sayso.adapters.langgraph import Approvals
 
@@ -23,11 +28,38 @@ def model(shop):
     return Scripted()
 
 
-def play(shop, step):
-    approvals = Approvals(shop.gate)
-    with SqliteSaver.from_conn_string(str(shop.folder / "threads.db")) as saver:
-        agent = create_agent(model(shop), [shop.tool()], middleware=[approvals], checkpointer=saver)
-        return outcome(step(approvals, agent, {"configurable": {"thread_id": shop.run_id}}))
+def build(shop, approvals, saver):
+    def process_refund(order_id: str, amount: int, runtime: ToolRuntime) -> Command:
+        """Refunds an order."""
+        message = ToolMessage(shop.refund(order_id, amount), tool_call_id=runtime.tool_call_id)
+        return Command(update={"messages": [message]})
+
+    tools = [process_refund if shop.job.get("shape") == "command" else shop.tool()]
+    if shop.job.get("shape") != "own_graph":
+        return create_agent(model(shop), tools, middleware=[approvals], checkpointer=saver)
+    graph = StateGraph(MessagesState)
+    graph.add_node("model", lambda state: {"messages": model(shop).invoke(state["messages"])})
+    graph.add_node("tools", ToolNode(tools, wrap_tool_call=approvals.wrap_tool_call))
+    graph.add_edge(START, "model").add_edge("tools", "model")
+    return graph.add_conditional_edges("model", tools_condition).compile(saver)
+
+
+def play(shop, input):
+    """Invokes the graph with `input`, or has the adapter resume it if there is none."""
+    approvals, threads = Approvals(shop.gate), str(shop.folder / "threads.db")
+    config = {"configurable": {"thread_id": shop.run_id}}
+
+    async def awaited():
+        async with AsyncSqliteSaver.from_conn_string(threads) as saver:
+            agent = build(shop, approvals, saver)
+            step = agent.ainvoke(input, config) if input else approvals.aresume(agent, config)
+            return outcome(await step)
+
+    if shop.job.get("shape") == "asyncio":
+        return awaited()
+    with SqliteSaver.from_conn_string(threads) as saver:
+        agent = build(shop, approvals, saver)
+        return outcome(agent.invoke(input, config) if input else approvals.resume(agent, config))
 
 
 def outcome(result):
@@ -35,8 +67,12 @@ def outcome(result):
 
 
 def start(shop):
-    return play(shop, lambda _, agent, config: agent.invoke({"messages": ["Refund."]}, config))
+    return play(shop, {"messages": ["Refund."]})
 
 
 def resume(shop):
-    return play(shop, lambda approvals, agent, config: approvals.resume(agent, config))
+    return play(shop, None)
+
+
+def resume_by_hand(shop):
+    return play(shop, Command(resume={"decisions": [{"type": "approve"}]}))

@@ -1,6 +1,7 @@
+import copy
 import json
 
-from agents import Agent, Model, ModelResponse, Usage, function_tool
+from agents import Agent, Model, ModelResponse, Runner, Usage, function_tool
 from openai.types.responses import (
     ResponseFunctionToolCall,
     ResponseOutputMessage,
@@ -10,7 +11,7 @@ from openai.types.responses import (
 from sayso.adapters.openai_agents import Approvals
 
 
-def model(shop):
+def model(shop, tool="process_refund"):
     class Scripted(Model):
         async def get_response(self, system_instructions, input, *_, **__):
             results = (item for item in input if item.get("type") == "function_call_output")
@@ -19,7 +20,7 @@ def model(shop):
                 ResponseFunctionToolCall(
                     type="function_call",
                     call_id=id,
-                    name="process_refund",
+                    name=tool,
                     arguments=args if isinstance(args, str) else json.dumps(args),
                 )
                 for id, args in calls
@@ -39,7 +40,13 @@ def model(shop):
 def build(shop):
     approvals = Approvals(shop.gate)
     tool = function_tool(shop.tool(), needs_approval=shop.job.get("own_approval", False))
-    return approvals, Agent("shop", model=model(shop), tools=approvals.tools(tool))
+    agent = Agent("shop", model=model(shop), tools=approvals.tools(tool))
+    if shop.job.get("nested"):
+        front = copy.copy(shop)
+        front.script = [[{"input": "Refund."}]]
+        tools = [agent.as_tool("ask_shop", "Asks the shop.")]
+        agent = Agent("front", model=model(front, "ask_shop"), tools=tools)
+    return approvals, agent
 
 
 def outcome(result):
@@ -54,3 +61,7 @@ async def start(shop):
 async def resume(shop):
     approvals, agent = build(shop)
     return outcome(await approvals.resume(agent, shop.run_id))
+
+
+async def start_plainly(shop):
+    return outcome(await Runner.run(build(shop)[1], "Refund."))

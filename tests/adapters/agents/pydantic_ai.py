@@ -37,3 +37,13 @@ async def start(shop):
 async def resume(shop):
     approvals, agent = build(shop)
     return outcome(await approvals.resume(agent, shop.run_id))
+
+
+async def start_and_agree(shop):
+    approvals, agent = build(shop)
+    asked = await approvals.run(agent, "Refund.", run_id=shop.run_id)
+    agreed = {
+        "message_history": asked.all_messages(),
+        "deferred_tool_results": asked.output.build_results(approve_all=True),
+    }
+    return outcome(await approvals.run(agent, run_id=shop.run_id, **agreed))
