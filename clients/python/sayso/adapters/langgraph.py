@@ -14,7 +14,9 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command, StateSnapshot, interrupt
 
 from sayso import _scope
+from sayso._answer import Answer
 from sayso._calls import Calls
+from sayso._errors import SaysoError
 from sayso._gate import Gate
 from sayso._transport import Blocking, finish
 from sayso.adapters import _tools, _turns
@@ -67,11 +69,7 @@ async def _call(
     schema = request.tool and convert_to_openai_function(request.tool).get("parameters")
     call = _tools.ToolCall(sent["id"] or "", sent["name"], sent["args"], schema)
     thread = _thread(request.runtime.config)
-    while True:
-        marker = _turns.pack(_FORMAT, _marker(calls, thread))
-        answer = await _tools.ask(calls, call, thread, marker)
-        if answer.verdict != "hold":
-            break
+    while (answer := await _ask(calls, call, thread)).verdict == "hold":
         # This returns when the graph is resumed, with a value that counts for nothing.
         interrupt({"sayso": _tools.pause_details(answer)})
     if not answer.granted:
@@ -97,11 +95,18 @@ def _thread(config: RunnableConfig) -> str:
     return str(thread)
 
 
-def _marker(calls: Calls, thread: str) -> dict[str, float]:
-    """A plain `invoke` holds no lease, so this says how long it may be at work after a hold."""
+async def _ask(calls: Calls, call: _tools.ToolCall, thread: str) -> Answer:
+    """A hold opens the thread's run at the gate, in the same commit."""
     scope = _scope.current()
+    # A plain `invoke` holds no lease, so it notes how long it may still be at work.
     leased = scope.run_claim_id and scope.run_id == thread
-    return {"busy_until": 0 if leased else time.time() + calls._transport.settings.lease}
+    state = {"busy_until": 0 if leased else time.time() + calls._transport.settings.lease}
+    try:
+        return await _tools.ask(calls, call, thread, _turns.pack(_FORMAT, state))
+    except SaysoError as error:
+        if error.reason != "LEASE_LOST":
+            raise
+    return await _tools.ask(calls, call, thread)  # A `resume` has the run, so it is open.
 
 
 def _outcome(result: Any) -> object:
