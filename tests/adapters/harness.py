@@ -29,6 +29,7 @@ rules:
     above: {args.amount: 5000}
     effect: deny
     reason: Too much.
+  - {name: helpers, tools: [Agent, Bash], effect: allow}
   - {name: files, tools: [Write], effect: review}
 """
 

@@ -143,12 +143,20 @@ def test_nothing_runs_while_the_sidecar_is_down(agent, sidecar):
 
 def test_a_hook_that_raises_runs_nothing_and_loses_no_approval(agent, sidecar):
     sidecar.fiona.approve(pause(agent, {"A": 800}))
-    outcome = agent.resume(broken_hook=True)
+    outcome = agent.resume(broken="check")
     assert outcome.startswith("raised")
     assert "The hook is broken." in outcome
     assert agent.paid == []
     assert agent.resume() == "done"
     assert agent.paid == [("A", 800)]
+
+
+def test_a_run_whose_model_failed_after_the_tool_continues_without_paying_again(agent, sidecar):
+    sidecar.fiona.approve(pause(agent, {"A": 800}))
+    assert agent.resume(model_is_down=True).startswith("raised")
+    assert agent.resume() == "done"
+    assert agent.paid == [("A", 800)]
+    assert "Refunded 800 on A" in agent.heard[0]
 
 
 def test_a_schema_that_changed_during_the_pause_reopens_the_review(agent, sidecar):

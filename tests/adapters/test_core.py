@@ -11,6 +11,7 @@ import sayso
 from sayso._transport import finish
 from sayso.adapters import _tools, _turns
 from tests.client.helpers import connect, fails, lapse, state
+from tests.support import wait_until
 from tests.support.docs import ROOT
 
 FORMAT = "test/1"
@@ -90,6 +91,21 @@ def test_a_run_that_died_before_its_first_pause_is_started_again(calls, run_id, 
     with fails("NOTHING_SAVED"):
         resume(calls, run_id)
     assert start(calls, run_id).run.state == "running"
+
+
+def test_a_turn_that_ends_during_an_outage_returns_and_is_reported_later(sidecar, run_id):
+    async def work(_):
+        sidecar.kill()
+        return "done"
+
+    with connect(sidecar) as patient, connect(sidecar, timeout=0.5) as hurried:
+        turn = start(patient._calls, run_id)
+        turn.calls = hurried._calls
+        try:
+            assert finish(turn.play(work)) == "done"
+        finally:
+            sidecar.start()
+        wait_until(lambda: patient.get_run(run_id).state == "succeeded")
 
 
 def test_another_adapters_run_is_refused_and_left_ready(calls, run_id):

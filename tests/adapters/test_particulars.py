@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.client.helpers import connect
 from tests.support import wait_until
 
 pytestmark = pytest.mark.external
@@ -167,3 +168,64 @@ def test_a_built_in_tool_waits_for_approval(agent, sidecar):
 def test_the_gate_does_not_widen_the_sdks_own_permissions(agent):
     assert agent.start({"A": 80}, allowed=[]) == "done"
     assert (agent.paid, agent.states) == ([], ["failed"])
+
+
+@on("claude_agent_sdk")
+def test_a_hook_that_fails_after_the_grant_blocks_the_tool(agent):
+    assert agent.start({"A": 80}, broken="renewing") == "done"
+    assert agent.paid == []
+
+
+@on("claude_agent_sdk")
+def test_a_subagents_held_call_does_not_run(agent):
+    assert agent.start({"A": 800}, subagent=True, built_in=["Agent"]) == "done"
+    assert (agent.paid, agent.states) == ([], ["pending"])
+
+
+@on("claude_agent_sdk")
+def test_the_models_shell_does_not_inherit_the_token(agent):
+    agent.script = [[{"command": "printenv SAYSO_TOKEN | wc -c"}]]
+    assert agent.start(tool="Bash", built_in=["Bash"], allowed=["Bash"]) == "done"
+    assert agent.heard == ["1"]
+
+
+@on("claude_agent_sdk")
+def test_a_conversation_in_the_applications_store_pauses_at_a_later_prompt(agent, sidecar):
+    assert agent.start({"A": 80}, own_store=True) == "done"
+    assert "needs options.session_store" in agent.start(later_prompt=True)
+    assert agent.start({"A": 80}, {"B": 800}, own_store=True, later_prompt=True) == "paused"
+    sidecar.fiona.approve(*agent.held)
+    assert agent.resume(own_store=True) == "done"
+    assert agent.heard == ["Refunded 80 on A", "Refunded 800 on B"]
+    assert agent.paid == [("A", 80), ("B", 800)]
+
+
+@on("pydantic_ai")
+def test_a_pause_can_also_hold_the_applications_own_requests(agent, sidecar):
+    agent.will_call({"A": 800, "own": 80})
+    step = agent.spawn("start_and_answer_own")
+    sidecar.fiona.approve(*wait_until(lambda: agent.held))
+    assert step.outcome() == "done"
+    assert agent.paid == [("A", 800), ("own", 80)]
+
+
+@on("agent_framework")
+def test_a_resume_fills_the_session_for_the_next_turn(agent, sidecar):
+    agent.will_call({"A": 800})
+    step = agent.spawn("converse")
+    sidecar.fiona.approve(*wait_until(lambda: agent.held))
+    assert step.outcome() == "done"
+    assert (agent.heard, agent.replies) == (["Refunded 800 on A"], 3)
+
+
+@on("langgraph")
+def test_a_plain_invoke_can_pause_while_another_process_has_the_lease(agent, sidecar):
+    assert agent.start({"A": 800}, {"B": 900}) == "paused"
+    sidecar.fiona.approve(*agent.held)
+    with connect(sidecar) as gate:
+        run = gate.claim_run(agent.run_id)
+        assert agent.spawn("resume_by_hand").outcome() == "paused"
+        gate.release_run(run)
+    sidecar.fiona.approve(*agent.held)
+    assert agent.resume() == "done"
+    assert agent.paid == [("A", 800), ("B", 900)]

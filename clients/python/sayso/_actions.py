@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from google.protobuf.message import Message
+
 from sayso import _json, _scope, _tracing
 from sayso._answer import STATES, Answer
 from sayso._channels import Rpc
@@ -55,6 +57,19 @@ class Base:
         self._keeper = keeper
         self._agent = transport.settings.agent
         self._lease = duration(transport.settings.lease)
+
+    async def _tell(self, rpc: Rpc[Any], request: Message, subject: str) -> None:
+        """Reports what has already happened, in the background if the gate is away."""
+        try:
+            await self._transport.call(rpc, request)
+        except Unavailable as outage:
+            log.warning("The report of %s will be sent again: %s", subject, outage)
+            self._keeper.deliver(rpc, request, subject)
+        except SaysoError as refused:
+            log.warning("The gate refused the report of %s: %s", subject, refused)
+        except BaseException:
+            self._keeper.deliver(rpc, request, subject)
+            raise
 
 
 class Actions(Base):
@@ -191,16 +206,7 @@ class Actions(Base):
             error="" if error is None else describe(error),
             no_effect=no_effect,
         )
-        try:
-            await self._transport.call(REPORT, request)
-        except Unavailable as outage:
-            log.warning("The report of %s will be sent again: %s", subject, outage)
-            self._keeper.deliver(REPORT, request, subject)
-        except SaysoError as refused:
-            log.warning("The gate refused the report of %s: %s", subject, refused)
-        except BaseException:
-            self._keeper.deliver(REPORT, request, subject)
-            raise
+        await self._tell(REPORT, request, subject)
 
     async def cancel(self, action_id: str, *, reason: str = "") -> str:
         """Withdraws a pending or approved action, and returns its state."""

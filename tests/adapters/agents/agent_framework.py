@@ -54,3 +54,12 @@ async def start_and_agree(shop):
     [request] = (await approvals.run(agent, "Refund.", **same)).user_input_requests
     agreed = Message("user", [request.to_function_approval_response(True)])
     return outcome(await approvals.run(agent, agreed, **same))
+
+
+async def converse(shop):
+    """Pauses, waits for the decision, and says what a new session then holds."""
+    approvals, agent = build(shop)
+    await approvals.run(agent, "Refund.", run_id=shop.run_id)
+    session = agent.create_session()
+    await approvals.resume(agent, shop.run_id, wait=60, session=session)
+    return outcome(await approvals.run(agent, "Thanks.", run_id=shop.run_id, session=session))

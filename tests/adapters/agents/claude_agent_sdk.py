@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import re
 from contextlib import contextmanager
 
@@ -30,12 +31,30 @@ def model(shop, name=TOOL):
     """Yields the environment that points Claude Code at the scripted API."""
 
     def reply(request):
+        conversation = json.dumps(request["messages"])
+        if shop.job.get("subagent"):
+            if "Refund." in conversation:  # The main agent, which only hands the work on.
+                task = {"description": "Pay", "prompt": "Pay.", "run_in_background": False}
+                return [] if "tool_result" in conversation else [("call_main", "Agent", task)]
+            if "Make the same call again" in conversation:
+                return []
         return [(id, name, args) for id, args in shop.reply(results_in(request["messages"]))]
 
     with serving(reply) as url:
         # A new folder each time, so that only the gate can carry the transcript over.
         config = f"{shop.job['report']}-claude"
         yield {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "none", "CLAUDE_CONFIG_DIR": config}
+
+
+class FileStore:
+    def __init__(self, folder):
+        self.file = folder / "transcript"
+
+    async def append(self, key, entries):
+        self.file.write_text(json.dumps([*(await self.load(key) or ()), *entries]))
+
+    async def load(self, key):
+        return json.loads(self.file.read_text()) if self.file.exists() else None
 
 
 async def play(shop, step):
@@ -47,6 +66,7 @@ async def play(shop, step):
         text = await asyncio.to_thread(shop.tool(), **arguments)
         return {"content": [{"type": "text", "text": text}]}
 
+    os.environ["SAYSO_TOKEN"] = shop.job["token"]
     with model(shop, shop.job.get("tool", TOOL)) as env:
         options = ClaudeAgentOptions(
             tools=shop.job.get("built_in", []),
@@ -54,6 +74,9 @@ async def play(shop, step):
             allowed_tools=shop.job.get("allowed", [TOOL]),
             setting_sources=[],
             cwd=shop.folder,
+            session_store=FileStore(shop.folder) if shop.job.get("own_store") else None,
+            resume=shop.run_id if shop.job.get("later_prompt") else None,
+            session_id=None if shop.job.get("later_prompt") else shop.run_id,
             env=env,
         )
         messages = [message async for message in step(Approvals(shop.gate), options)]

@@ -18,14 +18,14 @@ from tests.adapters.agents import page
 from tests.adapters.agents.shop import Shop
 
 
-async def broken_check(*_, **__):
+def broken(*_, **__):
     raise RuntimeError("The hook is broken.")
 
 
 def work(framework, job):
     shop = Shop(job)
-    if job.get("broken_hook"):
-        Calls.check = broken_check
+    if method := job.get("broken"):
+        setattr(Calls, method, broken)
     shop.stall("door")
     with sayso.scope(**job.get("scope", {})):
         if job["command"] == "page":

@@ -17,7 +17,11 @@ def serving(reply):
             if not self.path.partition("?")[0].endswith("/v1/messages"):
                 self.send_error(404)
                 return
-            stream = events(reply(request) if request.get("tools") else [], request["model"])
+            try:
+                stream = events(reply(request) if request.get("tools") else [], request["model"])
+            except ConnectionError:
+                self.send_error(400)  # Unlike a 5xx, it is not retried for minutes.
+                return
             body = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in stream)
             self.send_response(200)
             self.send_header("content-type", "text/event-stream")

@@ -1,4 +1,13 @@
-from pydantic_ai import Agent, DeferredToolRequests, ModelResponse, TextPart, Tool, ToolCallPart
+from pydantic_ai import (
+    Agent,
+    ApprovalRequired,
+    DeferredToolRequests,
+    DeferredToolResults,
+    ModelResponse,
+    TextPart,
+    Tool,
+    ToolCallPart,
+)
 from pydantic_ai.models.function import FunctionModel
 
 from sayso.adapters.pydantic_ai import Approvals
@@ -16,10 +25,14 @@ def model(shop):
 
 
 def build(shop):
-    approvals = Approvals(shop.gate)
+    def ask_about_own(ctx, order_id, **_):
+        if order_id == "own" and not ctx.tool_call_approved:
+            raise ApprovalRequired
+
+    approvals, own = Approvals(shop.gate), shop.job.get("own_approval", False)
     return approvals, Agent(
         model(shop),
-        tools=[Tool(shop.tool(), requires_approval=shop.job.get("own_approval", False))],
+        tools=[Tool(shop.tool(), requires_approval=own, args_validator=ask_about_own)],
         capabilities=[approvals],
         output_type=[str, DeferredToolRequests],
     )
@@ -47,3 +60,13 @@ async def start_and_agree(shop):
         "deferred_tool_results": asked.output.build_results(approve_all=True),
     }
     return outcome(await approvals.run(agent, run_id=shop.run_id, **agreed))
+
+
+async def start_and_answer_own(shop):
+    approvals, agent = build(shop)
+    asked = (await approvals.run(agent, "Refund.", run_id=shop.run_id)).output
+    own = [c.tool_call_id for c in asked.approvals if c.tool_call_id not in asked.metadata]
+    agreed = DeferredToolResults(approvals=dict.fromkeys(own, True))
+    return outcome(
+        await approvals.resume(agent, shop.run_id, wait=60, deferred_tool_results=agreed)
+    )

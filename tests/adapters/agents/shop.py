@@ -56,6 +56,8 @@ class Shop:
         with (self.folder / "replies").open("a") as replies:
             replies.write(".")
         self.stall("model")
+        if self.job.get("model_is_down"):
+            raise ConnectionError("The model is down.")
         for turn, calls in enumerate(self.script):
             named = {f"call_{turn}_{place}": arguments for place, arguments in enumerate(calls)}
             if missing := [key for key in named if key not in heard]:

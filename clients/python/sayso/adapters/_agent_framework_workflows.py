@@ -128,7 +128,7 @@ async def _review(turn: Turn, request: WorkflowEvent[Any]) -> Any:
             agreed = agreed and not answer.edited
             return data.to_function_approval_response(agreed) if approval else agreed
         if not agreed:
-            turn.state = None  # Resuming could only raise this again, so the run ends.
+            turn.abandon()
             raise Denied(answer)
         given = answer.result if answer.input is None and wanted is type(data) else answer.input
         try:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,8 +12,9 @@ from sayso._actions import encode
 from sayso._answer import Answer, Checkpoint
 from sayso._calls import Calls
 from sayso._errors import SaysoError
-from sayso._runs import Run
+from sayso._runs import FINISH, RELEASE, Run
 from sayso._transport import T
+from sayso.v1 import run_pb2, types_pb2
 
 _CURRENT: ContextVar["Turn | None"] = ContextVar("sayso.turn", default=None)
 _TAKEN = ("STALE_REVISION", "LEASE_LOST")
@@ -50,6 +51,10 @@ class Turn:
             await self.save(state)
         self._paused = True
 
+    def abandon(self) -> None:
+        """Makes the error that follows end the run, since resuming could only raise it again."""
+        self.state = None
+
     async def play(self, work: Callable[["Turn"], Awaitable[T]]) -> T:
         async with self.playing():
             with self.entered():
@@ -62,10 +67,9 @@ class Turn:
             with self.calls.renewing_run(self.run):
                 yield
         except BaseException as error:
-            with suppress(SaysoError):  # The lease lapses by itself.
-                await self._end(self.state is not None, type(error).__name__)
+            await self._end(self.state is not None, type(error).__name__)
             raise
-        await self._end(self._paused, None)
+        await self._end(self._paused, "")
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -76,14 +80,19 @@ class Turn:
         finally:
             _CURRENT.reset(token)
 
-    async def _end(self, stays_open: bool, error: str | None) -> None:
+    async def _end(self, stays_open: bool, error: str) -> None:
         for grant in self.grants.values():
             unused = "The framework did not run the call."
             await self.calls.report(grant, error=unused, no_effect=True)
+        # The turn's work is done, so its caller gets the result whatever becomes of this.
+        held = {"run_id": self.run.id, "agent": self.calls._agent, "claim_id": self.run.claim_id}
+        outcome = types_pb2.OUTCOME_FAILED if error else types_pb2.OUTCOME_SUCCEEDED
+        subject = f"run {self.run.id}"
         if stays_open:
-            await self.calls.release_run(self.run)
+            await self.calls._tell(RELEASE, run_pb2.ReleaseRunRequest(**held), subject)
         else:
-            await self.calls.finish_run(self.run, error=error)
+            request = run_pb2.FinishRunRequest(**held, outcome=outcome, error=error)
+            await self.calls._tell(FINISH, request, subject)
 
 
 def current() -> Turn | None:

@@ -172,7 +172,12 @@ async def _drive(
         finally:
             hooks.close()
         if not results:
-            raise SaysoError(f"Run {turn.run.id} found no deferred call to resume.", "NO_RESULT")
+            turn.abandon()
+            raise SaysoError(
+                f"The session of run {turn.run.id} has moved past its deferred call. "
+                "Give it a new prompt with approvals.run.",
+                "NOTHING_SAVED",
+            )
         if results[-1].deferred_tool_use:
             await turn.pause({"session": results[-1].session_id, "transcript": transcripts.entries})
         if hooks.fault:
