@@ -79,7 +79,7 @@ def test_the_trace_also_goes_to_the_users_collector(open_dir):
         out, err = demo.communicate()
         assert (demo.returncode, err) == (0, ""), out
         drawn, trace_id = re.search(r"(\d+) spans.*as trace (\w+)", out, re.S).groups()
-        assert len(collector.find(trace_id=trace_id)) >= int(drawn)
+        assert len(collector.spans) == len(collector.find(trace_id=trace_id)) >= int(drawn)
 
 
 def test_a_collector_that_is_down_is_only_a_warning(capsys):

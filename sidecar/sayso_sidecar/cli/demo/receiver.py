@@ -43,10 +43,15 @@ class Receiver(ThreadingTCPServer):
         return sorted(spans, key=lambda span: span.start_ns)
 
     def pass_on(self, to: Destination, trace_id: str) -> None:
-        """Sends all that it has received to the user's own collector."""
+        """Sends one trace to the user's own collector."""
+        request = ExportTraceServiceRequest.FromString(b"".join(self.requests))  # which merges them
+        for scope in (scope for sender in request.resource_spans for scope in sender.scope_spans):
+            kept = [span for span in scope.spans if span.trace_id.hex() == trace_id]
+            scope.ClearField("spans")
+            scope.spans.extend(kept)
         try:
             with closing(open_transport(to)) as transport:
-                transport.send(b"".join(self.requests))  # joined messages read as one
+                transport.send(request.SerializeToString())
         except ExportError as error:
             warn(f"warning: cannot send the trace to {to.address} over {to.protocol}: {error}")
         else:
