@@ -19,7 +19,7 @@ class Authenticator:
         self._path = path
         self._fix = fix
         # Keyed by hash, so the time that a look-up takes says nothing about any token.
-        self._by_hash: dict[str, Principal] = {}
+        self.by_hash: dict[str, Principal] = {}
         self._text: str | None = None
         self.reload_error = ""
 
@@ -35,7 +35,7 @@ class Authenticator:
         """Agents need no token, and there is one admin."""
         fix = "This sidecar knows only admin.token in its data directory; agents send no token."
         self = cls(tokenless=tokenless, path=None, fix=fix)
-        self._by_hash = {token_hash(admin_token): LOCAL_ADMIN}
+        self.by_hash = {token_hash(admin_token): LOCAL_ADMIN}
         return self
 
     @classmethod
@@ -51,7 +51,7 @@ class Authenticator:
         scheme, _, token = authorization.strip().partition(" ")
         if scheme.lower() != "bearer" or not token:
             raise self._refusal("Write the header as `authorization: Bearer TOKEN`.")
-        principal = self._by_hash.get(token_hash(token.lstrip()))
+        principal = self.by_hash.get(token_hash(token.lstrip()))
         if principal is None:
             raise self._refusal("The token is not known.")
         return principal
@@ -62,9 +62,7 @@ class Authenticator:
             return
         try:
             if self._load(self._path):
-                log.info(
-                    "Reloaded the identities in %s: %d in all.", self._path, len(self._by_hash)
-                )
+                log.info("Reloaded the identities in %s: %d in all.", self._path, len(self.by_hash))
         except UserError as error:
             if str(error) != self.reload_error:
                 self.reload_error = str(error)
@@ -76,7 +74,7 @@ class Authenticator:
         self._text = read_text(path)
         if self._text == previous:
             return False
-        self._by_hash = {
+        self.by_hash = {
             identity.token_sha256: Principal(
                 identity.name, identity.role, frozenset(identity.groups)
             )

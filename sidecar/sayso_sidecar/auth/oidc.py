@@ -236,7 +236,7 @@ class OidcAuthenticator(Authenticator):
 
     def admit(self, person: Person) -> Principal:
         name, groups, settings = person.name, frozenset(person.groups), self.provider.settings
-        for other in self._by_hash.values():
+        for other in self.by_hash.values():
             if other.role in (Role.AGENT, Role.DELEGATE) and same_person(other.name, name):
                 raise Refusal(Reason.WRONG_ROLE, f"{name} is the name of a program, not a person.")
         for role, wanted in ((Role.ADMIN, settings.admins), (Role.REVIEWER, settings.reviewers)):

@@ -38,7 +38,7 @@ class Sessions:
 
     async def open_by_token(self, token: str) -> Opened:
         digest = token_hash(token.strip())
-        principal = self._authenticator._by_hash.get(digest)
+        principal = self._authenticator.by_hash.get(digest)
         if principal is None:
             raise Refusal(
                 Reason.BAD_TOKEN, "This token is not known. Check that you copied it all."
@@ -51,7 +51,7 @@ class Sessions:
         return await self._open(Session(principal.name, digest), TOKEN_SESSION)
 
     async def open_for_local_admin(self) -> Opened:
-        (digest,) = (k for k, who in self._authenticator._by_hash.items() if who is LOCAL_ADMIN)
+        (digest,) = (k for k, who in self._authenticator.by_hash.items() if who is LOCAL_ADMIN)
         return await self._open(Session(LOCAL_ADMIN.name, digest), TOKEN_SESSION)
 
     async def open_for(self, person: "Person") -> Opened:
@@ -88,7 +88,7 @@ class Sessions:
     def _principal(self, session: Session) -> Principal | None:
         """By today's configuration, not by that of the sign-in."""
         if session.token_sha256:
-            principal = self._authenticator._by_hash.get(session.token_sha256)
+            principal = self._authenticator.by_hash.get(session.token_sha256)
             return principal if principal and principal.role in _PEOPLE else None
         if self.oidc and session.issuer == self.oidc.provider.settings.issuer:
             from sayso_sidecar.auth.oidc import Person
