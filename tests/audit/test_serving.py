@@ -12,6 +12,7 @@ from tests.support import sql, wait_until
 from tests.support.audit import verify
 from tests.support.cli import sayso
 from tests.support.docs import block
+from tests.support.pgbouncer import pgbouncer
 
 POLICY = "{version: 1, default: review}"
 
@@ -71,3 +72,11 @@ def test_a_dump_restored_into_a_new_cluster_verifies_and_grows(record, start_sid
         wait_until(lambda: sql(url, "SELECT FROM sayso.seals WHERE number = 4"))
         found = verify(url, record.public, "--head", head)
     assert (found["problems"], found["warnings"], found["unsealed_events"]) == ([], [], 0)
+
+
+@pytest.mark.external
+def test_it_verifies_again_and_again_through_a_pooler(record):
+    with pgbouncer(record.url, wipes=False) as url:
+        command = [sys.executable, "-m", "sayso_sidecar", "audit", "verify", "--database-url", url]
+        for _ in range(2):  # each process names its statements from the same first number
+            subprocess.run([*command, "--audit-key", record.public], check=True)

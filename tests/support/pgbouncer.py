@@ -21,7 +21,7 @@ _CONFIG = """
 pool_mode = transaction
 server_round_robin = 1
 server_reset_query = DEALLOCATE ALL; UNLISTEN *; RESET ALL; SELECT pg_advisory_unlock_all()
-server_reset_query_always = 1
+server_reset_query_always = {wipes:d}
 default_pool_size = 40
 max_client_conn = 500
 auth_type = any
@@ -33,7 +33,7 @@ log_disconnections = 0
 
 
 @contextmanager
-def pgbouncer(database_url):
+def pgbouncer(database_url, *, wipes=True):
     """Yields the URL that leads through it to the same database."""
     program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
     assert program, "This needs PgBouncer. On Debian: apt-get install pgbouncer"
@@ -51,7 +51,7 @@ def pgbouncer(database_url):
         os.chown(home, user.uid, user.gid)
         config, log = home / "pgbouncer.ini", home / "log"
         settings = " ".join(f"{name}='{value}'" for name, value in server.items() if value)
-        config.write_text(_CONFIG.format(server=settings, home=home))
+        config.write_text(_CONFIG.format(server=settings, home=home, wipes=wipes))
         with (
             log.open("wb") as output,
             subprocess.Popen([program, config], stderr=output, **user.popen_options) as process,

@@ -26,7 +26,7 @@ def local_folder(data_dir: Path | None) -> Path:
 
 
 @contextmanager
-def database(url: str | None, data_dir: Path | None) -> Iterator[str]:
+def database(url: str | None, data_dir: Path | None, *other_flags: str) -> Iterator[str]:
     if url:
         yield url
         return
@@ -34,6 +34,7 @@ def database(url: str | None, data_dir: Path | None) -> Iterator[str]:
 
     folder = local_folder(data_dir)
     if not (folder / "postgres").is_dir():
-        raise UserError(f"{folder} holds no database. Give --database-url or --data-dir.")
+        flags = ", ".join([*other_flags, "--database-url"])
+        raise UserError(f"{folder} holds no database. Give {flags} or --data-dir.")
     with embedded_postgres(folder) as embedded:
         yield embedded

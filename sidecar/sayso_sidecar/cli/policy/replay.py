@@ -1,15 +1,14 @@
 """`sayso policy replay`."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sayso_sidecar import datadir
+from sayso_sidecar.cli.database import DatabaseUrl, database
 from sayso_sidecar.cli.options import DataDir, Json, Since, start_time
 from sayso_sidecar.cli.output import console, print_json
 from sayso_sidecar.cli.policy.replay_report import print_report
@@ -34,12 +33,7 @@ def replay(
         Path | None,
         typer.Option(metavar="FILE", help="Compare with this policy, not the recorded verdicts."),
     ] = None,
-    database_url: Annotated[
-        str | None,
-        typer.Option(
-            metavar="URL", envvar="SAYSO_DATABASE_URL", help="Postgres, if not the embedded one."
-        ),
-    ] = None,
+    database_url: DatabaseUrl = None,
     data_dir: DataDir = None,
     strict: Annotated[
         bool,
@@ -58,7 +52,7 @@ def replay(
         if calls:
             _replay_file(run, calls, start)
         else:
-            with _database(database_url, data_dir) as url:
+            with database(database_url, data_dir, "--calls") as url:
                 asyncio.run(_replay_history(run, url, (baseline or policy).name, start))
         report = run.report()
     if report["skipped"] and not report["calls"]:
@@ -88,20 +82,6 @@ def _replay_file(run: "Replay", path: Path, start: datetime | None) -> None:
         for record in read_calls(path, lambda done: progress.update(task, completed=done)):
             if not (start and isinstance(record, Record) and record.time and record.time < start):
                 run.add(record)
-
-
-@contextmanager
-def _database(url: str | None, data_dir: Path | None) -> Iterator[str]:
-    if url:
-        yield url
-        return
-    from sayso_sidecar.store.embedded import embedded_postgres
-
-    folder = data_dir or datadir.find() or datadir.DEFAULT
-    if not (folder / "postgres").is_dir():
-        raise UserError(f"{folder} holds no database. Give --calls, --database-url or --data-dir.")
-    with embedded_postgres(folder) as embedded:
-        yield embedded
 
 
 async def _replay_history(run: "Replay", url: str, name: str, start: datetime | None) -> None:
