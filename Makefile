@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NPM := npm --silent --prefix clients/typescript
+NODE_MODULES := clients/typescript/node_modules/.package-lock.json
 
-.PHONY: demo test test-all lint protos bench faults
+.PHONY: demo test test-all test-external lint protos bench faults
 
 demo: .venv/test.ok
 	$(BIN)/sayso demo
@@ -9,24 +11,35 @@ demo: .venv/test.ok
 test: .venv/test.ok
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not external"
 
+# Needs the programs that .ci/run installs.
+test-all: test test-external
+
+test-external: .venv/test.ok .venv/frameworks.ok .venv/browser.ok .venv/fuzz.ok
+	PATH="$(CURDIR)/.tools/programs/bin:$$PATH:/usr/sbin" \
+		$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup -m external $(ARGS)
+
 bench: .venv/test.ok .venv/bench.ok .tools/cerbos.ok
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 faults: .venv/test.ok
 	$(BIN)/python -m tests.faults $(ARGS)
 
-lint: .venv/lint.ok .venv/frameworks.ok
+lint: .venv/lint.ok .venv/test.ok .venv/frameworks.ok $(NODE_MODULES)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/buf lint
+	for release in tests/compatibility/v*/protos.binpb; do \
+		$(BIN)/buf breaking --against $$release || exit; done
+	$(NPM) run check
 
-protos: .venv-protos/ok
+protos: .venv-protos/ok $(NODE_MODULES)
 	PATH="$(CURDIR)/.venv-protos/bin:$$PATH" python -m grpc_tools.protoc -I protos \
 		$(foreach kind,python grpc_python mypy mypy_grpc,--$(kind)_out=clients/python) \
 		protos/sayso/v1/*.proto
 	rm clients/python/sayso/v1/types_pb2_grpc.py* clients/python/sayso/v1/errors_pb2_grpc.py*
+	$(NPM) run generate
 
 .venv/base.ok: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -42,6 +55,9 @@ protos: .venv-protos/ok
 	$(PYTHON) -m venv --without-pip .venv-protos
 	$(BIN)/pip --python .venv-protos/bin/python install -q --group protos
 	touch $@
+
+$(NODE_MODULES): clients/typescript/package-lock.json
+	$(NPM) ci --no-audit
 
 .tools/cerbos.ok:
 	npm install --silent --prefix .tools/cerbos --no-save \

@@ -67,7 +67,7 @@ class Rig:
             self.folder / f"sidecar-{next(self._numbers)}",
             policy,
             database_url=database_url or self.database(),
-            env={"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{self.sink}"},
+            env={"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"http://{self.sink}"},
             flags=flags,
         )
         self._stack.callback(lambda: sidecar.process and sidecar.stop())

@@ -161,6 +161,9 @@ class Door:
             except asyncio.CancelledError:
                 code = Code.CANCELLED
                 raise
+            except grpc.aio.BaseError as error:  # the call ended during a read or a write
+                code = Code.CANCELLED
+                raise asyncio.CancelledError from error
             except Exception as error:
                 reason, message = _explain(name, error, rpc)
                 code = CODES[reason]
