@@ -87,7 +87,7 @@ def test_an_edit_keeps_exact_numbers_and_masked_values(sayso, shop):
 
 def test_arguments_come_from_a_file_as_an_editor_saves_it(sayso, shop, held, tmp_path):
     (tmp_path / "new.json").write_text('{"order_id": "Å",\r\n"amount": 700}\r\n', "utf-8-sig")
-    ran = sayso("approve", held.action_id, "--arguments", "@new.json", "--input", '{"by": "card"}')
+    ran = sayso("approve", held.action_id, "--args", "@new.json", "--input", '{"by": "card"}')
     assert ran.code == 0
     granted = shop.agent.resume(held)
     assert json.loads(granted.arguments_json) == {"order_id": "Å", "amount": 700}
@@ -108,8 +108,8 @@ def test_a_result_can_be_edited(sayso, shop, edit):
         (["--set", "args.amount=1,000"], "plain number"),
         (["--set", "amount=600"], "args.amount=600"),
         (["--set", "result.text=Hi"], "no result"),
-        (["--arguments", ""], "--arguments is not valid JSON"),
-        (["--arguments", "@missing.json"], "missing.json: No such file"),
+        (["--args", ""], "--arguments is not valid JSON"),
+        (["--args", "@missing.json"], "missing.json: No such file"),
         (["--input", "yes"], "--input is not valid JSON"),
         (["--comment", "caf\udce9"], "not valid UTF-8"),
         (["--reviewer", "maria"], "delegate"),

@@ -50,4 +50,4 @@ def test_set_refuses_what_it_would_have_to_guess(assignment):
 def test_an_unusable_file_is_refused_with_the_cause(tmp_path, content, message):
     (tmp_path / "edit.json").write_bytes(content)
     with pytest.raises(UserError, match=message):
-        json_option("--arguments", f"@{tmp_path}/edit.json")
+        json_option("--args", f"@{tmp_path}/edit.json")

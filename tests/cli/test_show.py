@@ -74,7 +74,7 @@ def test_anyones_text_stays_text(sayso, shop, as_json):
     name = HOSTILE.replace("\x1b", "")
     arguments = {"order_id": HOSTILE, "amount": 800, HOSTILE: 1}
     held = shop.agent.check("refund", arguments, context={"x": HOSTILE}, review_reason=name)
-    listed = sayso("pending", "--run", shop.admin.get(held).run_id, *as_json).out
+    listed = sayso("pending", "--run-id", shop.admin.get(held).run_id, *as_json).out
     rejected = sayso("reject", held.action_id, "-m", HOSTILE, *as_json).out
     shown = sayso("show", held.action_id, *as_json).out
     for printed in (listed, rejected, shown):

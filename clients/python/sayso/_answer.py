@@ -192,7 +192,7 @@ class Pending(str):
     action_id: str
 
     @classmethod
-    def of(cls, answer: Answer) -> Self:
+    def _of(cls, answer: Answer) -> Self:
         pending = cls(answer.message or "This call is waiting for approval. It has not run.")
         pending.action_id = answer.action_id
         return pending

@@ -50,7 +50,7 @@ class Tool:
         answer = await self.calls.check(self.name, sent.text, wait=self.wait, queue=self.queue)
         if answer.verdict == "hold" and self.queue:
             _scope.current().answers.append(answer)
-            return Pending.of(answer)
+            return Pending._of(answer)
         return await self.settle(answer, sent.omitted, sent)
 
     async def resume(self, action_id: str, omitted: Mapping[str, Any], wait: float) -> Any:

@@ -44,7 +44,7 @@ class Action:
     proto: types_pb2.Action = field(repr=False)
 
     @classmethod
-    def of(cls, action: types_pb2.Action) -> Self:
+    def _of(cls, action: types_pb2.Action) -> Self:
         return cls(
             id=action.id,
             state=STATES.get(action.state, ""),
@@ -85,7 +85,7 @@ def state_numbers(names: Collection[str], known: Mapping[int, str]) -> list[Any]
 
 class Reviews(Base):
     async def get_action(self, action_id: str) -> Action:
-        return Action.of(await self._stored(action_id))
+        return Action._of(await self._stored(action_id))
 
     async def list_actions(self, *, limit: int = 100, **where: Unpack[Filter]) -> list[Action]:
         """Newest first, or soonest deadline first if `states` is only "pending"."""
@@ -94,7 +94,7 @@ class Reviews(Base):
         while len(actions) < limit:
             request.page_size = min(limit - len(actions), 1000)
             page = await self._transport.call(LIST, request)
-            actions += map(Action.of, page.actions)
+            actions += map(Action._of, page.actions)
             if not page.next_page_token:
                 break
             request.page_token = page.next_page_token
@@ -152,7 +152,7 @@ class Reviews(Base):
             result_json=None if result is _UNCHANGED else encode("result", result),
             input_json=None if input is _UNCHANGED else encode("input", input),
         )
-        return Action.of((await self._transport.call(DECIDE, request)).action)
+        return Action._of((await self._transport.call(DECIDE, request)).action)
 
     async def reject(
         self, action_id: str, *, revision: int, reviewer: str = "", comment: str = ""
@@ -165,7 +165,7 @@ class Reviews(Base):
             reviewer=reviewer,
             comment=comment,
         )
-        return Action.of((await self._transport.call(DECIDE, request)).action)
+        return Action._of((await self._transport.call(DECIDE, request)).action)
 
     async def _stored(self, action_id: str) -> types_pb2.Action:
         request = review_pb2.GetActionRequest(action_id=action_id)
@@ -188,7 +188,7 @@ class Reviews(Base):
                     yield await self.get_action(known.id)
                 async with aclosing(self._transport.stream(WATCH, request)) as stream:
                     async for response in stream:
-                        yield Action.of(response.action)
+                        yield Action._of(response.action)
             except Unavailable:
                 pass
             except grpc.RpcError as failure:

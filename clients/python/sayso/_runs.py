@@ -43,7 +43,9 @@ class Run:
     proto: run_pb2.Run = field(repr=False)
 
     @classmethod
-    def of(cls, run: run_pb2.Run, checkpoint: Checkpoint | None = None, claim_id: str = "") -> Self:
+    def _of(
+        cls, run: run_pb2.Run, checkpoint: Checkpoint | None = None, claim_id: str = ""
+    ) -> Self:
         return cls(
             id=run.run_id,
             state=_STATES.get(run.state, ""),
@@ -77,7 +79,7 @@ class Runs(Base):
         `claim` takes the lease of a run that this save creates or reopens; `release` gives it up.
         """
         if isinstance(run, str):
-            run = Run.of(run_pb2.Run(run_id=run))
+            run = Run._of(run_pb2.Run(run_id=run))
         claim_id = run.claim_id or (new_claim() if claim else "")
         request = run_pb2.SaveCheckpointRequest(
             run_id=run.id,
@@ -93,12 +95,12 @@ class Runs(Base):
         saved = (await self._transport.call(SAVE, request)).run
         checkpoint = Checkpoint(checkpoint.data, checkpoint.format, saved.revision)
         holds = saved.state == run_pb2.RUN_STATE_RUNNING and not release
-        return Run.of(saved, checkpoint, claim_id if holds else "")
+        return Run._of(saved, checkpoint, claim_id if holds else "")
 
     async def get_run(self, run_id: str) -> Run:
         request = run_pb2.GetRunRequest(run_id=run_id, agent=self._agent)
         response = await self._transport.call(GET, request)
-        return Run.of(response.run, checkpoint_of(response))
+        return Run._of(response.run, checkpoint_of(response))
 
     async def claim_run(self, run_id: str, *, wait: float = 0) -> Run:
         """Takes the lease of a ready run. If `claim_id` is empty, `state` says why not."""
@@ -122,7 +124,7 @@ class Runs(Base):
     async def release_run(self, run: Run) -> Run:
         """Gives up the lease and leaves the run open."""
         request = run_pb2.ReleaseRunRequest(run_id=run.id, agent=self._agent, claim_id=run.claim_id)
-        return Run.of((await self._transport.call(RELEASE, request)).run, run.checkpoint)
+        return Run._of((await self._transport.call(RELEASE, request)).run, run.checkpoint)
 
     async def finish_run(
         self, run: Run, *, result: object = None, error: BaseException | str | None = None
@@ -136,7 +138,7 @@ class Runs(Base):
             result_json=storable(result, f"run {run.id}") if error is None else "",
             error="" if error is None else describe(error),
         )
-        return Run.of((await self._transport.call(FINISH, request)).run, run.checkpoint)
+        return Run._of((await self._transport.call(FINISH, request)).run, run.checkpoint)
 
     async def list_runs(
         self, *, states: Collection[str] = (), queue: str = "", limit: int = 100
@@ -149,7 +151,7 @@ class Runs(Base):
         while len(runs) < limit:
             request.page_size = min(limit - len(runs), 1000)
             page = await self._transport.call(LIST, request)
-            runs += map(Run.of, page.runs)
+            runs += map(Run._of, page.runs)
             if not page.next_page_token:
                 break
             request.page_token = page.next_page_token
@@ -162,6 +164,6 @@ class Runs(Base):
         async def ask(seconds: float) -> Run:
             request.wait.CopyFrom(duration(seconds))
             response = await self._transport.call(CLAIM, request, wait=seconds)
-            return Run.of(response.run, checkpoint_of(response), response.claim_id)
+            return Run._of(response.run, checkpoint_of(response), response.claim_id)
 
         return await self._transport.poll(ask, lambda run: bool(run.claim_id) or run.finished, wait)

@@ -59,7 +59,8 @@ def approve(
         ),
     ] = None,
     arguments: Annotated[
-        str | None, typer.Option(metavar="JSON|@FILE", help="Replace the arguments whole.")
+        str | None,
+        typer.Option("--args", metavar="JSON|@FILE", help="Replace the arguments whole."),
     ] = None,
     result: Annotated[
         str | None, typer.Option(metavar="JSON|@FILE", help="Replace the result under review.")
@@ -79,7 +80,7 @@ def approve(
     that has changed since the agent asked needs --revision.
     """
     replaced = {
-        "args": edits.json_option("--arguments", arguments),
+        "args": edits.json_option("--args", arguments),
         "result": edits.json_option("--result", result),
     }
     input_json = edits.json_option("--input", run_input)

@@ -27,7 +27,7 @@ def pending(
     ] = None,
     agent: Annotated[str, typer.Option(metavar="NAME", help="Only this agent's.")] = "",
     tool: Annotated[str, typer.Option(metavar="NAME", help="Only calls of this tool.")] = "",
-    run: Annotated[str, typer.Option(metavar="ID", help="Only this run's.")] = "",
+    run: Annotated[str, typer.Option("--run-id", metavar="ID", help="Only this run's.")] = "",
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="List at most this many.")] = 100,
     as_json: Json = False,
     server: Server = None,
