@@ -1,6 +1,7 @@
 import pytest
 
-from tests.mcp.helpers import POLICY
+from tests.mcp.helpers import POLICY, Nearby, client_of, proxying
+from tests.mcp.shop import Shop
 
 
 @pytest.fixture
@@ -17,3 +18,29 @@ def sidecar(start_shared_sidecar):
 def as_agent(sidecar, monkeypatch):
     monkeypatch.setenv("SAYSO_SERVER", sidecar.address)
     monkeypatch.setenv("SAYSO_TOKEN", sidecar.token("agent"))
+
+
+@pytest.fixture
+def server_era():
+    return "session"
+
+
+@pytest.fixture
+def client_era():
+    return "stateless"
+
+
+@pytest.fixture
+def shop(server_era):
+    return Shop(server_era)
+
+
+@pytest.fixture
+def connect(sidecar, shop, client_era):
+    """Each call is a new proxy in front of the same server."""
+    endpoint = Nearby(shop)
+
+    def connect(client=(), **options):
+        return client_of(proxying(sidecar, endpoint, **options), client_era, **dict(client))
+
+    return connect

@@ -113,3 +113,9 @@ async def until(condition):
 
 def state(sidecar, action_id):
     return STATES[sidecar.admin.get(action_id).state]
+
+
+async def approved(sidecar, client, tool, arguments):
+    action = held(await client.call_tool(tool, arguments))
+    sidecar.sam.approve(action)
+    return action
