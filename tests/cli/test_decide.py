@@ -108,7 +108,7 @@ def test_a_result_can_be_edited(sayso, shop, edit):
         (["--set", "args.amount=1,000"], "plain number"),
         (["--set", "amount=600"], "args.amount=600"),
         (["--set", "result.text=Hi"], "no result"),
-        (["--args", ""], "--arguments is not valid JSON"),
+        (["--args", ""], "--args is not valid JSON"),
         (["--args", "@missing.json"], "missing.json: No such file"),
         (["--input", "yes"], "--input is not valid JSON"),
         (["--comment", "caf\udce9"], "not valid UTF-8"),
