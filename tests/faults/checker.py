@@ -148,6 +148,10 @@ def loose_ends(record):
             yield f"{run.run_id} is still {run.state}"
 
 
+def surprises(record):
+    return (note.error for note in record.notes["surprised"])
+
+
 CHECKS = {
     "Second grants": second_grants,
     "Unapproved runs": unapproved_runs,
@@ -156,6 +160,7 @@ CHECKS = {
     "Overspent limits": overspent_limits,
     "Events and spans that do not match": missing_spans,
     "Neither settled nor in doubt": loose_ends,
+    "Unexpected refusals": surprises,
 }
 
 

@@ -8,6 +8,7 @@ import random
 import sys
 import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import sayso
@@ -39,6 +40,17 @@ class Actor:
         """Unbuffered, so that it outlives a kill."""
         entry = {"what": what, "at": time.time(), "pid": os.getpid(), **facts}
         os.write(self._journal, f"\n{json.dumps(entry)}".encode())
+
+    @contextmanager
+    def expecting(self, *reasons):
+        """Carries on after a refusal. Any but these is left for the checker to report."""
+        try:
+            yield
+        except sayso.Unavailable:
+            raise
+        except sayso.SaysoError as error:
+            if error.reason not in reasons:
+                self.note("surprised", error=f"{self.name} got {error.reason}: {error}")
 
     def dice(self, *subject):
         """The same for one seed and subject, in any process."""

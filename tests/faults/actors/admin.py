@@ -36,7 +36,7 @@ async def resolve(actor, reviews, action):
                 await asyncio.sleep(0.2)
                 continue
             if error.code() not in _EXPECTED:
-                raise
+                actor.note("surprised", error=f"admin got {error.code()}: {error.details()}")
         else:
             actor.note("resolved", **order)
         return
@@ -49,7 +49,7 @@ async def main(actor):
     reviews = review_pb2_grpc.ReviewServiceStub(channel)
     async with asyncio.TaskGroup() as orders:
         while True:
-            with suppress(sayso.Unavailable):
+            with suppress(sayso.Unavailable), actor.expecting():
                 async for action in gate.aio.watch(states=["in_doubt"]):
                     attempt = action.id, action.proto.attempt
                     if action.state == "in_doubt" and attempt not in taken:

@@ -55,18 +55,17 @@ class Agent:
         context = {"customer": order // CALLS_PER_CUSTOMER}
         while True:
             with suppress(sayso.Unavailable), sayso.scope(context=context):
-                if kind == "return":
-                    return await self._start_run(gate, arguments)
-                return await self._call(gate, kind, arguments)
+                with self.actor.expecting():
+                    if kind == "return":
+                        await self._start_run(gate, arguments)
+                    else:
+                        await self._call(gate, kind, arguments)
+                return
             gate = random.choice(self.gates)
 
     async def _start_run(self, gate, state):
-        try:
+        with self.actor.expecting("LEASE_LOST", "CLAIM_REUSED"):
             run = await self.workflows[gate].aio.start(f"return-{state['order']}", state)
-        except sayso.SaysoError as error:
-            if error.reason not in ("LEASE_LOST", "CLAIM_REUSED"):
-                raise
-        else:
             self.actor.note("saved", run=run.id, revision=run.revision, state=run.state)
 
     async def _call(self, gate, tool, arguments):
@@ -84,11 +83,8 @@ class Agent:
 
     async def _wait(self, gate, held, luck):
         if luck < 0.05:
-            try:
+            with self.actor.expecting("WRONG_STATE"):
                 await gate.aio.cancel(held.action_id)
-            except sayso.SaysoError as error:
-                if error.reason != "WRONG_STATE":
-                    raise
         # A changed fact must send an approved action back to its reviewers.
         with sayso.scope(context={"flagged": True} if luck > 0.92 else {}):
             return await gate.aio.claim(held.action_id, wait=WAIT_SECONDS)

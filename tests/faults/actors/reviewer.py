@@ -33,16 +33,11 @@ async def review(actor, gate, action):
     actor.note("voting", **vote)
     decide = gate.aio.approve if approves else gate.aio.reject
     while True:
-        try:
-            decided = await decide(action.id, revision=action.revision, **edit)
-        except sayso.Unavailable:
-            continue
-        except sayso.SaysoError as error:
-            if error.reason not in _EXPECTED:
-                raise
-        else:
-            actor.note("voted", **vote, state=decided.state)
-        return
+        with suppress(sayso.Unavailable):
+            with actor.expecting(*_EXPECTED):
+                decided = await decide(action.id, revision=action.revision, **edit)
+                actor.note("voted", **vote, state=decided.state)
+            return
 
 
 async def main(actor):
@@ -50,7 +45,7 @@ async def main(actor):
     in_finance = actor.name != "sam"
     async with asyncio.TaskGroup() as reviews:
         while True:
-            with suppress(sayso.Unavailable):
+            with suppress(sayso.Unavailable), actor.expecting():
                 pending = gate.aio.watch(states=["pending"], tool="refund" if in_finance else "")
                 async for action in pending:
                     is_mine = in_finance == (action.tool == "refund")

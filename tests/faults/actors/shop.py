@@ -1,6 +1,8 @@
 """The tools and the workflow. A tool's side effect is a line in its runner's journal."""
 
 import asyncio
+from contextlib import suppress
+from functools import partial
 
 import sayso
 
@@ -32,17 +34,14 @@ async def use_tool(actor, arguments):
 
 
 async def perform(actor, gate, grant):
-    outcome = "succeeded"
-    try:
-        await gate.aio.perform(grant, lambda: use_tool(actor, grant.arguments), no_effect=Declined)
-    except (Declined, Broke):
-        outcome = "failed"
-    except sayso.SaysoError as error:
-        if error.reason != "LEASE_LOST":
-            raise
-        return
-    if f"action {grant.action_id}" not in actor.unreported:
-        actor.note("reported", action=grant.action_id, claim=grant.proto.claim_id, state=outcome)
+    ids = {"action": grant.action_id, "claim": grant.proto.claim_id}
+    work, outcome = partial(use_tool, actor, grant.arguments), "failed"
+    with actor.expecting("LEASE_LOST"):
+        with suppress(Declined, Broke):
+            await gate.aio.perform(grant, work, no_effect=Declined)
+            outcome = "succeeded"
+        if f"action {grant.action_id}" not in actor.unreported:
+            actor.note("reported", **ids, state=outcome)
 
 
 def payout_tool(actor, gate):

@@ -10,7 +10,7 @@ from tests.faults.actors.actor import Actor
 
 async def retry(actor, gate, action):
     """The agent that made the call may be dead. Both workers try, so they race."""
-    with suppress(sayso.Unavailable):
+    with suppress(sayso.Unavailable), actor.expecting():
         if action.run_id.startswith("return-"):
             run = await gate.aio.get_run(action.run_id)
             if not run.finished:
