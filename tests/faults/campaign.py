@@ -1,5 +1,6 @@
 """Runs the actors, injects the faults, lets everything come to rest and has it checked."""
 
+import re
 import threading
 import time
 from collections import Counter
@@ -13,6 +14,7 @@ from tests.faults.stage import PATIENCE_SECONDS
 
 FAULTS_AT_ONCE = 3
 
+_TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?: .*\n)*.*")
 _OPEN = """
 SELECT EXISTS (SELECT FROM sayso.actions WHERE state IN ('pending', 'approved', 'running'))
     OR EXISTS (SELECT FROM sayso.runs WHERE succeeded IS NULL)
@@ -122,10 +124,9 @@ def _inject(stage, faults, actions, progress):
 
 
 def _tracebacks(stage):
-    marker = "Traceback (most recent call last)"
-    return [
-        text[:2000] for replica in stage.replicas for text in replica.sidecar.log.split(marker)[1:]
-    ]
+    found = [text for one in stage.replicas for text in _TRACEBACK.findall(one.sidecar.log)]
+    # gRPC raises this if it cannot send, before it has noticed that the caller is gone.
+    return [text for text in found if "cygrpc.ExecuteBatchError" not in text]
 
 
 def _over_a_limit(record):

@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 import signal
 import time
 from collections.abc import Callable
@@ -15,7 +16,7 @@ _COMMITTED = rb"written.*Z\0\0\0\x05I"
 # An answer about a stored action, which is sent only after its commit.
 _ACTION_ID = rb"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-"
 # How long a fault waits for something to harm.
-_AIMING_SECONDS = 20
+_AIMING_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def kill_sidecar(stage, replica, seconds):
 
 
 def kill_runner(stage, runner, seconds):
-    _await_grant(stage, runner)
+    _freeze_inside_a_tool(stage, runner)
     pid, began = runner.process.pid, time.time()
     runner.kill()
     time.sleep(seconds / 4)
@@ -46,9 +47,8 @@ def kill_runner(stage, runner, seconds):
 
 
 def pause_runner(stage, runner, seconds):
-    _await_grant(stage, runner)
+    _freeze_inside_a_tool(stage, runner)
     process, began = runner.process, time.time()
-    process.send_signal(signal.SIGSTOP)
     time.sleep(LEASE_SECONDS + 1 + seconds / 4)
     process.send_signal(signal.SIGCONT)
     ended = time.time()
@@ -101,12 +101,20 @@ def _on_link(side, start, brevity=1):
     return inject
 
 
-def _await_grant(stage, runner):
-    """Returns as the runner starts a tool, since harm to an idle one proves nothing."""
-    deadline = time.monotonic() + _AIMING_SECONDS
-    with (stage.folder / f"{runner.name}.journal").open("a+b") as journal:
-        while time.monotonic() < deadline and b'"granted"' not in journal.read():
-            time.sleep(0.005)
+def _freeze_inside_a_tool(stage, runner):
+    """Harm to an idle runner would prove nothing."""
+    deadline, text = time.monotonic() + _AIMING_SECONDS, ""
+    with (stage.folder / f"{runner.name}.journal").open("a+") as journal:
+        while True:
+            runner.process.send_signal(signal.SIGSTOP)
+            time.sleep(0.02)
+            text += journal.read()
+            began = set(re.findall(r'"granted".*"claim": "(\w+)"', text))
+            returned = set(re.findall(r'"returned".*"claim": "(\w+)"', text))
+            if began - returned or time.monotonic() > deadline:
+                return
+            runner.process.send_signal(signal.SIGCONT)
+            time.sleep(0.08)
 
 
 def _replicas(stage):

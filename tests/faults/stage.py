@@ -36,6 +36,10 @@ class SpanFile(Collector):
         self._path = path
         path.touch()
 
+    def listen(self, grpc_server, http_server):
+        http_server.handle_error = lambda *_: None  # Faults break requests off halfway.
+        return super().listen(grpc_server, http_server)
+
     def receive(self, request, headers):
         body = request.SerializeToString()
         with self._path.open("ab", buffering=0) as file:

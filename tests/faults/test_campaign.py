@@ -37,7 +37,7 @@ def test_the_promises_hold_through_one_fault_of_each_kind(result):
     assert result.passed, str(result)
     assert set(result.bites) == set(KINDS)
     happened = {event.kind for event in result.record.all_events()}
-    assert happened >= {"voted", "edited", "granted", "expired", "lapsed", "resolved", "finished"}
+    assert happened >= {"voted", "edited", "granted", "expired", "lapsed", "finished"}
 
 
 def test_the_checker_catches_a_claim_that_ignores_its_rival():

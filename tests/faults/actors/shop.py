@@ -23,14 +23,17 @@ async def use_tool(actor, arguments):
     # Slow tools give a fault something to interrupt. The slowest need their leases renewed.
     is_slow = grant.tool != "send_email" or dice.random() < 0.01
     seconds = dice.choices([0.1, 1, 5], [80, 19, 1])[0] * is_slow
-    await asyncio.sleep(seconds / 2)
-    if dice.random() < 0.03:
-        raise Declined
-    actor.note("effect", **ids)
-    await asyncio.sleep(seconds / 2)
-    if dice.random() < 0.02:
-        raise Broke
-    return {"claim": ids["claim"]}
+    try:
+        await asyncio.sleep(seconds / 2)
+        if dice.random() < 0.03:
+            raise Declined
+        actor.note("effect", **ids)
+        await asyncio.sleep(seconds / 2)
+        if dice.random() < 0.02:
+            raise Broke
+        return {"claim": ids["claim"]}
+    finally:
+        actor.note("returned", **ids)
 
 
 async def perform(actor, gate, grant):
