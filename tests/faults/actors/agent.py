@@ -64,7 +64,8 @@ class Agent:
             gate = random.choice(self.gates)
 
     async def _start_run(self, gate, state):
-        with self.actor.expecting("LEASE_LOST", "CLAIM_REUSED"):
+        # How a runner hears that it lost the run, which another may even have finished.
+        with self.actor.expecting("LEASE_LOST", "STALE_REVISION", "CLAIM_REUSED"):
             run = await self.workflows[gate].aio.start(f"return-{state['order']}", state)
             self.actor.note("saved", run=run.id, revision=run.revision, state=run.state)
 
