@@ -141,6 +141,18 @@ def test_a_live_run_keeps_what_it_may_replay(site):
     assert site.run("GetRun").checkpoint.data == b"state"
 
 
+def test_an_unsent_notification_keeps_its_action_until_it_is_too_late_to_send(site):
+    site.sql("INSERT INTO sayso.receivers VALUES ('down', '{}', '{}', '{}')")
+    held = site.agent.check("refund", {"amount": 800})
+    site.agent.cancel(held)
+    site.remove()
+    kept = site.holds(held)
+    site.sql("UPDATE sayso.outbox SET at = at - sayso.delivery_window()")
+    site.sql("DELETE FROM sayso.receivers")
+    site.remove()
+    assert kept and site.holds()
+
+
 def test_a_replay_after_removal_is_a_new_action(site):
     first = site.done(run_id="r")
     site.remove()

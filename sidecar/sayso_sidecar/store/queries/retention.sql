@@ -14,8 +14,12 @@ SELECT created_at, id::text FROM sayso.{table} AS subject
 WHERE created_at < $1 AND (created_at, id) > ($2, $3) ORDER BY created_at, subject.id LIMIT $4;
 
 -- name: spent
--- Those of $1 that nothing needs any more.
-SELECT id::text, version, size FROM sayso.spent($1, $2, $3);
+-- Those of $1 that nothing needs any more. A notification is made from its action as it is sent.
+SELECT id::text, version, size FROM sayso.spent($1, $2, $3) AS spent
+WHERE NOT EXISTS (
+    SELECT FROM sayso.outbox
+    WHERE action_id = spent.id AND due_at IS NOT NULL AND at > now() - sayso.delivery_window()
+);
 
 -- name: stored_actions
 -- Those of $1 that are actions.
