@@ -18,7 +18,7 @@ database:
   key: url
   # Another key of that Secret for the gates in agents' pods, such as a URL through PgBouncer.
   gateKey: ""
-  # The authority to trust, for a URL with sslmode=verify-full.
+  # The authority to trust. With it, a URL that names no sslmode gets verify-full.
   ca:
     existingSecret: ""
     key: ca.crt

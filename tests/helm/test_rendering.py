@@ -11,6 +11,7 @@ from tests.support.docs import ROOT
 pytestmark = pytest.mark.external
 
 CHART = ROOT / "helm/sayso"
+WORKLOADS = {"Deployment", "Job"}
 
 
 def template(scenario, *settings):
@@ -26,6 +27,16 @@ def test_it_refuses_to_render_without_a_database(shell, example_agent):
     no_secret = "--set=sayso.database.existingSecret="
     for chart in ([CHART], [example_agent, no_secret]):
         assert "Set database.existingSecret" in shell.refusal("helm", "template", *chart)
+
+
+def test_a_database_authority_is_checked_even_if_the_url_names_no_sslmode(shell):
+    def modes(scenario):
+        found = by_kind(shell.run(*template(scenario)))
+        pods = [found[kind]["spec"]["template"]["spec"] for kind in found.keys() & WORKLOADS]
+        variables = (each for pod in pods for each in pod["containers"][0]["env"])
+        return [each["value"] for each in variables if each["name"] == "PGSSLMODE"]
+
+    assert (modes("production"), modes("minimal")) == (["verify-full"] * 2, [])
 
 
 @pytest.mark.parametrize(

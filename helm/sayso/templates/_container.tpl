@@ -65,6 +65,8 @@ imagePullSecrets:
     secretKeyRef: {name: {{ index . 1 | quote }}, key: {{ index . 2 | quote }}}
 {{- if (first .).Values.database.ca.existingSecret }}
 - {name: PGSSLROOTCERT, value: /etc/sayso/database-ca/ca.crt}
+{{- /* Without it, a URL with no sslmode would ignore the authority and take any server. */}}
+- {name: PGSSLMODE, value: verify-full}
 {{- end }}
 {{- end }}
 
