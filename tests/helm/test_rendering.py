@@ -39,6 +39,13 @@ def test_a_database_authority_is_checked_even_if_the_url_names_no_sslmode(shell)
     assert (modes("production"), modes("minimal")) == (["verify-full"] * 2, [])
 
 
+def test_the_first_receiver_and_the_last_come_and_go_with_no_restart(shell):
+    one = "notify.receivers[0].name=chat,notify.receivers[0].slack.env=SLACK_URL"
+    without, with_one = (by_kind(shell.run(*template("minimal", *each))) for each in ([], [one]))
+    assert without["Deployment"] == with_one["Deployment"]
+    assert without["ConfigMap"]["data"] == {"notify.yaml": "receivers: []\n"}
+
+
 @pytest.mark.parametrize(
     ("setting", "message"),
     [

@@ -30,13 +30,11 @@ identities:
 oidc:
   - configMap: {name: {{ include "sayso.name" . }}-config, items: [{key: oidc.yaml, path: oidc.yaml}]}
 {{- end }}
-{{- if .Values.notify.receivers }}
 notify:
   - configMap: {name: {{ include "sayso.name" . }}-config, items: [{key: notify.yaml, path: notify.yaml}]}
   {{- with .Values.notify.existingSecret }}
   - secret: {name: {{ quote . }}}
   {{- end }}
-{{- end }}
 {{- with .Values.audit }}
 {{- if .existingSecret }}
 audit:

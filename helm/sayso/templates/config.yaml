@@ -1,4 +1,4 @@
-{{- if and .Values.central.enabled (or .Values.oidc.config .Values.notify.receivers) }}
+{{- if .Values.central.enabled }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -9,7 +9,6 @@ data:
   {{- with .Values.oidc.config }}
   oidc.yaml: {{ toYaml . | printf "%s\n" | quote }}
   {{- end }}
-  {{- with .Values.notify.receivers }}
-  notify.yaml: {{ dict "receivers" . | toYaml | printf "%s\n" | quote }}
-  {{- end }}
+  {{- /* Even with none: only a process that has the file forgets a receiver that has left it. */}}
+  notify.yaml: {{ dict "receivers" (.Values.notify.receivers | default list) | toYaml | printf "%s\n" | quote }}
 {{- end }}

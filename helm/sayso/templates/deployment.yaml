@@ -51,6 +51,7 @@ spec:
             - --metrics={{ include "sayso.address" (list . 7299) }}
             - --pool-size={{ int .Values.central.poolSize }}
             - --identities=/etc/sayso/identities/identities.yaml
+            - --notify=/etc/sayso/notify/notify.yaml
             {{- $optional := dict "public-url" (include "sayso.publicUrl" .) "trace-url" .Values.traceUrl "retention" .Values.retention }}
             {{- range $flag, $value := $optional }}
             {{- if $value }}
@@ -59,9 +60,6 @@ spec:
             {{- end }}
             {{- if .Values.oidc.config }}
             - --oidc=/etc/sayso/oidc/oidc.yaml
-            {{- end }}
-            {{- if .Values.notify.receivers }}
-            - --notify=/etc/sayso/notify/notify.yaml
             {{- end }}
             {{- if .Values.audit.existingSecret }}
             - --audit-key=/etc/sayso/audit/audit.pem

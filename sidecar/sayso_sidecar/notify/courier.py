@@ -39,7 +39,7 @@ _OUTCOMES = ("delivered", "skipped", "failed")
 
 @asynccontextmanager
 async def delivering(gate: Gate, file: NotifyFile, public_url: str) -> AsyncIterator[None]:
-    if not public_url:
+    if file.receivers and not public_url:
         log.warning("Notifications will not link to the inbox. Add --public-url.")
     async with sending.open_client() as client:
         courier = _Courier(gate, file, public_url, client)
