@@ -15,7 +15,7 @@ POLICY = """
 version: 1
 default: deny
 tools:
-  process_refund: {editable: [args.amount, input]}
+  process_refund: {editable: [args.amount, input], redact: [result.voucher]}
   book: {editable: [args]}
   draft: {editable: [result, input]}
 rules:

@@ -216,3 +216,48 @@ def test_a_runner_that_lost_its_lease_stops_and_its_step_counts(sidecar, gate, r
         slow.flow.start(run_id, {"amount": 80})
     assert other.flow.resume(run_id).result["process_refund"] == 80
     assert (slow.ran, other.ran) == (["prepare", "process_refund"], ["close"])
+
+
+def test_a_step_given_as_a_function_is_refused_before_it_can_run_ungated(gate, run_id):
+    flow, paid = sayso.Workflow(gate, "returns"), []
+    flow.step(name="prepare", then=paid.append)(lambda state: None)
+    flow.step(name="process_refund", gate=["amount"], then=None)(paid.append)
+    with pytest.raises(TypeError, match='then="process_refund"'):
+        flow.start(run_id, {"amount": 800})
+    assert paid == []
+    with pytest.raises(TypeError, match="by its name"):
+        flow.step(then=None, on_denied=paid.append)
+
+
+def test_a_steps_redacted_result_is_masked_for_reviewers(gate, run_id):
+    returns = Returns(gate, run_id)
+    returns.hooks["process_refund"] = lambda: {"voucher": "V-SECRET"}
+    assert returns.flow.start(run_id, {"amount": 80}).result["voucher"] == "V-SECRET"
+    [action] = gate.list_actions(run_id=run_id)
+    assert action.result["voucher"] == "[redacted]"
+    assert "V-SECRET" not in str(action.proto)
+
+
+def test_the_review_key_is_the_runners_alone(gate, run_id):
+    returns = Returns(gate, run_id)
+    with pytest.raises(ValueError, match="'review' belongs to the runner"):
+        returns.flow.start(run_id, {"amount": 1, "review": "A fine kettle."})
+    returns.hooks["prepare"] = lambda: {"review": "A fine kettle."}
+    assert "belongs to the runner" in returns.flow.start(run_id, {"amount": 1}).error
+
+
+def test_a_step_may_return_the_whole_state(gate, run_id):
+    flow = sayso.Workflow(gate, "returns")
+    flow.step(name="process_refund", gate=["amount"], then=None)(lambda state: {**state, "a": 1})
+    assert flow.start(run_id, {"amount": 1}).result["a"] == 1
+
+
+def test_one_workflows_run_is_never_taken_for_anothers(gate, run_id):
+    other = sayso.Workflow(gate, "shipping")
+    other.step(name="ship", then=None)(lambda state: None)
+    assert Returns(gate, run_id).flow.start(run_id, {"amount": 1}).state == "succeeded"
+    with fails("RUN_ID_REUSED", "another workflow"):
+        other.start(run_id, {"amount": 1})
+    for call in (other.resume, other.state):
+        with fails("UNKNOWN_CHECKPOINT", "belongs to the workflow returns"):
+            call(run_id)

@@ -13,13 +13,11 @@ from sayso._calls import Calls
 from sayso._errors import Held, SaysoError
 from sayso._keeper import log
 from sayso._runs import Run
-from sayso._steps import Position, State, Step, as_json, outcome_of
+from sayso._steps import NOTES, Position, State, Step, as_json, outcome_of
 from sayso._transport import Asyncio, pauses
 
 # Refusals that the same run would meet again, whoever continued it.
 _HOPELESS = ("TOO_LARGE", "INVALID_JSON", "INVALID_FIELD", "RESOURCE_EXHAUSTED")
-# Marks a step's outcome among the results that the gate stores.
-_OUTCOME = "sayso_step"
 
 
 class _Paused(Exception):
@@ -105,8 +103,9 @@ class Runner:
                 outcome = await self._guarding_failure(step, self._invoke(step, {}))
         else:
             outcome = await self._through_gate(step)
-        at.state.update(outcome["approved"])
-        at.updates, at.review_reason = outcome["updates"], outcome["review_reason"]
+        notes = outcome.pop(NOTES, {})
+        at.state.update(notes.get("approved", {}))
+        at.updates, at.review_reason = outcome, notes.get("review_reason", "")
         at.stage, at.last_step, at.question = "ran", step.name, ""
 
     async def _through_gate(self, step: Step) -> State:
@@ -159,11 +158,10 @@ class Runner:
             await self._fail(f"{step.name} failed: {answer.error or answer.reason}")
         if answer.state == "succeeded":
             stored = answer.result
-            if isinstance(stored, dict) and _OUTCOME in stored:
+            if isinstance(stored, dict) and NOTES in stored:
                 return stored
             if self._at.interruptions:  # An admin settled it, and may have given its updates.
-                updates = stored if isinstance(stored, dict) else {}
-                return {"approved": {}, "updates": updates, "review_reason": ""}
+                return stored if isinstance(stored, dict) else {}
             advice = "It succeeded, but its updates were not kept. Approve to go on without them."
         else:
             advice = f"Settle action {answer.action_id} with `sayso resolve`, then approve this."
@@ -222,7 +220,7 @@ class Runner:
             else:
                 returned = await self._transport.invoke(lambda: step.function(state))
         updates, reason = outcome_of(step, self._at.state, state, returned)
-        return {_OUTCOME: 1, "approved": approved, "updates": updates, "review_reason": reason}
+        return {**updates, NOTES: {"approved": approved, "review_reason": reason}}
 
     async def _guarding_failure(self, step: Step, work: Awaitable[State]) -> State:
         try:

@@ -11,6 +11,9 @@ from sayso._errors import SaysoError
 from sayso._runs import Run
 
 FORMAT = "sayso.workflow/1"
+#: The runner's own key in a step's stored result. The step's updates lie beside it, where the
+#: policy's `redact` paths find them.
+NOTES = "sayso_step"
 
 State = dict[str, Any]
 Next = str | Callable[[State], str | None] | None
@@ -80,6 +83,11 @@ class Position:
                 "UNKNOWN_CHECKPOINT",
             ) from error
 
+    @property
+    def start(self) -> tuple[str, str, str]:
+        """Equal for two starts of the same run."""
+        return self.workflow, self.origin, self.on_behalf_of
+
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(encode("state", self).encode(), FORMAT)
 
@@ -114,4 +122,13 @@ def outcome_of(step: Step, before: State, after: State, returned: object) -> tup
         for key, value in after.items()
         if key not in before or encode("state", value) != encode("state", before[key])
     }
-    return as_json("state", {**changed, **(returned or {})}), reason
+    updates = as_json("state", {**changed, **(returned or {})})
+    refuse_reserved(before, updates)
+    return updates, reason
+
+
+def refuse_reserved(state: State, updates: Mapping[str, Any]) -> None:
+    """The runner would overwrite such a value, or a step would take it for a decision."""
+    for key in ("review", NOTES):
+        if updates.get(key) not in (None, state.get(key)):
+            raise ValueError(f"The state's key {key!r} belongs to the runner. Use another name.")

@@ -15,7 +15,7 @@ from sayso._errors import SaysoError, Unavailable
 from sayso._gate import Gate
 from sayso._runner import Runner
 from sayso._runs import Run
-from sayso._steps import Next, Position, State, Step, as_json
+from sayso._steps import Next, Position, State, Step, as_json, refuse_reserved
 from sayso._transport import finish
 
 F = TypeVar("F", bound=Callable[[State], Any])
@@ -53,6 +53,10 @@ class Workflow:
         """
         if isinstance(gate, str | bool):
             raise TypeError('gate= lists keys of the state, as in gate=["order_id", "amount"].')
+        if not (
+            isinstance(on_denied, str | None) and (isinstance(then, str | None) or callable(then))
+        ):
+            raise TypeError('Give a step by its name, as in then="close" or on_denied="decline".')
         if gate and "review" in gate:
             raise ValueError('"review" changes with every decision, so it cannot be gated on.')
 
@@ -97,6 +101,11 @@ class Workflow:
         if not self._steps:
             raise ValueError(f"{self.name} has no steps. Add one with @workflow.step(then=None).")
         for step in self._steps.values():
+            # Called to choose the next step, it would do its work with no gate before it.
+            if called := [
+                other.name for other in self._steps.values() if other.function == step.then
+            ]:
+                raise TypeError(f'{step.name} must name its next step: write then="{called[0]}".')
             for target in (step.then, step.on_denied):
                 if isinstance(target, str) and target not in self._steps:
                     raise ValueError(f"{step.name} leads to {target!r}, which is not a step.")
@@ -110,6 +119,7 @@ class WorkflowCalls:
     async def start(self, run_id: str, state: Mapping[str, Any], *, wait: float = 0) -> Run:
         workflow, scope = self._workflow, _scope.current()
         workflow._validate()
+        refuse_reserved({}, state)
         deadline = time.monotonic() + wait
         sorted_state = json.dumps(
             _json.loads(encode("state", dict(state))), sort_keys=True, default=str
@@ -130,10 +140,14 @@ class WorkflowCalls:
             if error.reason not in ("STALE_REVISION", "LEASE_LOST"):
                 raise
             earlier = Position.of(await self._calls.get_run(run_id))
-            if (earlier.origin, earlier.on_behalf_of) != (at.origin, at.on_behalf_of):
+            if earlier.start != at.start:
+                how = (
+                    "with another state"
+                    if earlier.workflow == at.workflow
+                    else "by another workflow"
+                )
                 raise SaysoError(
-                    f"Run {run_id} was already started with another state. Use a new id.",
-                    "RUN_ID_REUSED",
+                    f"Run {run_id} was already started {how}. Use a new id.", "RUN_ID_REUSED"
                 ) from None
             return await self.resume(run_id, wait=wait)
         return await self._drive(run, deadline)
@@ -141,10 +155,22 @@ class WorkflowCalls:
     async def resume(self, run_id: str, *, wait: float = 0) -> Run:
         self._workflow._validate()
         deadline = time.monotonic() + wait
-        return await self._drive(await self._calls.claim_run(run_id, wait=wait), deadline)
+        run = await self._calls.claim_run(run_id, wait=wait)
+        if not run.claim_id:  # Another workflow's result must not pass for this one's.
+            self._position(await self._calls.get_run(run_id))
+        return await self._drive(run, deadline)
 
     async def state(self, run_id: str) -> State:
-        return Position.of(await self._calls.get_run(run_id)).state
+        return self._position(await self._calls.get_run(run_id)).state
+
+    def _position(self, run: Run) -> Position:
+        at = Position.of(run)
+        if at.workflow != self._workflow.name:
+            raise SaysoError(
+                f"Run {run.id} belongs to the workflow {at.workflow}, not {self._workflow.name}.",
+                "UNKNOWN_CHECKPOINT",
+            )
+        return at
 
     async def _drive(self, run: Run, deadline: float) -> Run:
         while run.claim_id:
@@ -163,12 +189,7 @@ class WorkflowCalls:
         return run
 
     async def _continue(self, run: Run, stopping: Callable[[], bool]) -> Run:
-        workflow, at = self._workflow, Position.of(run)
-        if at.workflow != workflow.name:
-            raise SaysoError(
-                f"Run {run.id} belongs to the workflow {at.workflow}, not {workflow.name}.",
-                "UNKNOWN_CHECKPOINT",
-            )
+        workflow, at = self._workflow, self._position(run)
         if at.step is not None and at.step not in workflow._steps:
             raise SaysoError(
                 f"Run {run.id} stands at the step {at.step!r}, which {workflow.name} no longer "
