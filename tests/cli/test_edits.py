@@ -51,3 +51,8 @@ def test_an_unusable_file_is_refused_with_the_cause(tmp_path, content, message):
     (tmp_path / "edit.json").write_bytes(content)
     with pytest.raises(UserError, match=message):
         json_option("--args", f"@{tmp_path}/edit.json")
+
+
+def test_a_file_under_an_unknown_home_is_simply_missing():
+    with pytest.raises(FileNotFoundError):
+        json_option("--args", "@~no-such-user/edit.json")

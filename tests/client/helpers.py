@@ -15,7 +15,8 @@ POLICY = """
 version: 1
 default: deny
 tools:
-  process_refund: {editable: [args.amount, input], redact: [result.voucher]}
+  process_refund: {editable: [args.amount, input]}
+  get_voucher: {track: true, redact: [result.voucher]}
   book: {editable: [args]}
   draft: {editable: [result, input]}
 rules:

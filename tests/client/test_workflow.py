@@ -230,8 +230,8 @@ def test_a_step_given_as_a_function_is_refused_before_it_can_run_ungated(gate, r
 
 
 def test_a_steps_redacted_result_is_masked_for_reviewers(gate, run_id):
-    returns = Returns(gate, run_id)
-    returns.hooks["process_refund"] = lambda: {"voucher": "V-SECRET"}
+    returns = Returns(gate, run_id, refund="get_voucher")
+    returns.hooks["get_voucher"] = lambda: {"voucher": "V-SECRET"}
     assert returns.flow.start(run_id, {"amount": 80}).result["voucher"] == "V-SECRET"
     [action] = gate.list_actions(run_id=run_id)
     assert action.result["voucher"] == "[redacted]"

@@ -11,7 +11,7 @@ from google.protobuf.message import Message
 from sayso import _json, _scope, _tracing
 from sayso._answer import STATES, Answer
 from sayso._channels import Rpc
-from sayso._errors import SaysoError, Unavailable, refusal
+from sayso._errors import SaysoError, Unavailable, refusal, require_exceptions
 from sayso._keeper import Keeper, log
 from sayso._transport import T, Transport, as_raised, duration
 from sayso.v1 import gate_pb2, types_pb2
@@ -133,7 +133,9 @@ class Actions(Base):
         self, queue: str, *, tools: Collection[str] = (), wait: float = 0
     ) -> Answer | None:
         """Takes the grant of the longest-approved action in a queue."""
-        return await self._next(queue, tools, new_claim(), wait)
+        return await self._next(
+            queue, [tools] if isinstance(tools, str) else tools, new_claim(), wait
+        )
 
     async def perform(
         self, grant: Answer, function: Callable[[], Any], *, no_effect: Exceptions = ()
@@ -143,6 +145,7 @@ class Actions(Base):
         Raises Held, Denied or Duplicate for any other answer. An interruption that is no
         `Exception`, such as a cancellation, is not reported: the outcome is unknown.
         """
+        require_exceptions(no_effect)
         return await self._perform(grant, lambda: self._transport.invoke(function), no_effect)
 
     async def _perform(

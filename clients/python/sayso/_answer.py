@@ -31,6 +31,10 @@ class Checkpoint:
     format: str = ""
     revision: int = 0
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.data, bytes):
+            raise TypeError("A checkpoint's data is bytes, such as text.encode().")
+
 
 def checkpoint_of(message: Any) -> Checkpoint | None:
     if not message.HasField("checkpoint"):

@@ -57,3 +57,11 @@ def refusal(answer: Answer) -> SaysoError:
     if answer.verdict == "deny":
         return Denied(answer)
     return SaysoError("This answer is no grant, so nothing may run on it.", "NO_GRANT")
+
+
+def require_exceptions(no_effect: Any) -> None:
+    """Found out only once the tool had failed, this would leave its action in doubt."""
+    try:
+        isinstance(None, no_effect)
+    except TypeError:
+        raise TypeError("no_effect is an exception class, or a tuple of them.") from None

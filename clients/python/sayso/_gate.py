@@ -14,6 +14,7 @@ from sayso._actions import Exceptions
 from sayso._answer import Answer, Pending
 from sayso._calls import Calls
 from sayso._channels import Channels
+from sayso._errors import require_exceptions
 from sayso._guard import Tool, tool_of
 from sayso._keeper import Keeper
 from sayso._reviews import Action, Filter
@@ -43,6 +44,10 @@ def _blocking(
         return finish(method(gate._calls, *args, **kwargs))
 
     return call
+
+
+def _is_generator(function: object) -> bool:
+    return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
 
 
 class Gate:
@@ -125,6 +130,9 @@ class Gate:
             raise TypeError('on_hold="defer" and queue="NAME" go together.')
         if wait is not None and on_hold != "wait":
             raise TypeError('wait= needs on_hold="wait".')
+        if not isinstance(wait, int | float | None):
+            raise TypeError("wait= is a number of seconds.")
+        require_exceptions(no_effect)
         if review_result and queue:
             raise TypeError("A deferred call has no caller left to give a reviewed result to.")
         patience = 0 if on_hold != "wait" else math.inf if wait is None else wait
@@ -135,8 +143,8 @@ class Gate:
             tool = name or getattr(function, "__name__", "")
             if not tool:
                 raise TypeError(f"{function!r} has no name. Give it one with name=.")
-            inner = inspect.unwrap(function)
-            if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
+            body = type(function).__call__  # What runs, if the tool is an object.
+            if any(map(_is_generator, (inspect.unwrap(function), body))):
                 raise TypeError(
                     f"{tool} is a generator, which would do its work after its grant has ended. "
                     "Guard a function that returns a list."
@@ -144,7 +152,7 @@ class Gate:
             return Tool(
                 name=tool,
                 signature=Signature(function, tool, [omit] if isinstance(omit, str) else omit),
-                is_async=inspect.iscoroutinefunction(function),
+                is_async=any(map(inspect.iscoroutinefunction, (function, body))),
                 blocking=self._calls,
                 aio=self.aio,
                 wait=patience,

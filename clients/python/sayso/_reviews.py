@@ -172,6 +172,8 @@ class Reviews(Base):
         return (await self._transport.call(GET, request)).action
 
     def _filter(self, where: Filter) -> review_pb2.ActionFilter:
+        if "action_id" in where and not where["action_id"]:  # It would match every action.
+            raise ValueError("action_id is empty. Only a held or tracked call has one.")
         fields: dict[str, Any] = {"agent": self._agent, **where}
         fields["states"] = state_numbers(where.get("states", ()), STATES)
         return review_pb2.ActionFilter(**fields)

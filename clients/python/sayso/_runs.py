@@ -9,6 +9,7 @@ from sayso._actions import Base, describe, new_claim, storable
 from sayso._answer import Checkpoint, checkpoint_of, value_of
 from sayso._channels import Rpc
 from sayso._reviews import state_numbers
+from sayso._scope import require_ids
 from sayso._transport import duration
 from sayso.v1 import run_pb2, types_pb2
 
@@ -78,7 +79,8 @@ class Runs(Base):
 
         `claim` takes the lease of a run that this save creates or reopens; `release` gives it up.
         """
-        if isinstance(run, str):
+        if not isinstance(run, Run):
+            require_ids(run_id=run)
             run = Run._of(run_pb2.Run(run_id=run))
         claim_id = run.claim_id or (new_claim() if claim else "")
         request = run_pb2.SaveCheckpointRequest(
@@ -98,12 +100,14 @@ class Runs(Base):
         return Run._of(saved, checkpoint, claim_id if holds else "")
 
     async def get_run(self, run_id: str) -> Run:
+        require_ids(run_id=run_id)
         request = run_pb2.GetRunRequest(run_id=run_id, agent=self._agent)
         response = await self._transport.call(GET, request)
         return Run._of(response.run, checkpoint_of(response))
 
     async def claim_run(self, run_id: str, *, wait: float = 0) -> Run:
         """Takes the lease of a ready run. If `claim_id` is empty, `state` says why not."""
+        require_ids(run_id=run_id)
         request = run_pb2.ClaimRunRequest(run_id=run_id, claim_id=new_claim())
         return await self._claim_run(request, wait)
 

@@ -49,6 +49,11 @@ def scope(
 
     An inner scope inherits all but `call_id`, and its `context` adds to the outer one.
     """
+    require_ids(run_id=run_id, call_id=call_id, on_behalf_of=on_behalf_of)
+    if not isinstance(context, Mapping | None):
+        raise TypeError('context is a mapping of facts, as in context={"customer_id": "c-42"}.')
+    if not isinstance(checkpoint, Checkpoint | None):
+        raise TypeError("checkpoint is a sayso.Checkpoint(data, format).")
     outer = current()
     same_run = run_id in (None, outer.run_id)
     inner = Scope(
@@ -65,6 +70,13 @@ def scope(
             yield inner
     finally:
         outer.answers.extend(inner.answers)
+
+
+def require_ids(**ids: object) -> None:
+    """Protobuf's own complaint about a number or a UUID names neither the field nor the fix."""
+    for name, value in ids.items():
+        if not isinstance(value, str | None):
+            raise TypeError(f"{name} is text, not {type(value).__name__}. Pass str(...) of it.")
 
 
 @contextmanager

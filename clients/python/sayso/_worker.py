@@ -115,7 +115,10 @@ class Worker:
     ) -> None:
         if concurrency < 1:
             raise ValueError("concurrency must be at least 1.")
+        if not isinstance(jobs, Iterable):
+            raise TypeError("A worker takes a list, as in sayso.Worker([process_refund]).")
         self._concurrency = concurrency
+        unused = set(supply or ())
         self._stopping = threading.Event()
         self._sources: dict[tuple[type, Calls, str], Any] = {}
         for job in jobs:
@@ -128,9 +131,12 @@ class Worker:
                 raise TypeError(f'Guard {tool.name} with on_hold="defer" and queue="NAME".')
             omitted = {**tool.signature.omitted_among(supply or {}), **omitted}
             tool.signature.check_supplied(omitted)
+            unused -= omitted.keys()
             self._add(_Tools, tool.aio, tool.queue, tool.name.casefold(), (tool, omitted))
         if not self._sources:
             raise ValueError("A worker needs at least one guarded function or workflow.")
+        if unused:  # Misspelt, it would leave the tool with its default.
+            raise TypeError(f"No tool omits {min(unused)!r}, so it cannot be supplied.")
 
     @property
     def queues(self) -> list[str]:

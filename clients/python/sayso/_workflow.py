@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from sayso import _json, _scope
 from sayso._actions import Exceptions, encode
 from sayso._calls import Calls
-from sayso._errors import SaysoError, Unavailable
+from sayso._errors import SaysoError, Unavailable, require_exceptions
 from sayso._gate import Gate
 from sayso._runner import Runner
 from sayso._runs import Run
@@ -59,6 +59,7 @@ class Workflow:
             raise TypeError('Give a step by its name, as in then="close" or on_denied="decline".')
         if gate and "review" in gate:
             raise ValueError('"review" changes with every decision, so it cannot be gated on.')
+        require_exceptions(no_effect)
 
         def add(function: F) -> F:
             called = name or function.__name__

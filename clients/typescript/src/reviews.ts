@@ -108,6 +108,9 @@ export async function* watch(
   where: Filter,
   signal = current().signal,
 ): AsyncGenerator<Action, void> {
+  if ("actionId" in where && !where.actionId) {
+    throw new TypeError("actionId is empty. Only a held or tracked call has one.");
+  }
   // A wrong id or address would be watched for ever.
   await (where.actionId ? stored(gate, where.actionId) : list(gate, where, 1));
   const seen = new Map<string, Action>();

@@ -49,6 +49,14 @@ export function current(): Scope {
 export function scope<T>(options: ScopeOptions, work: (seen: Seen) => T): T {
   const { runId, callId, onBehalfOf, context, checkpoint, runClaimId, signal, ...rest } = options;
   refuseUnknown(rest);
+  for (const [name, id] of Object.entries({ runId, callId, onBehalfOf })) {
+    // Every object would be the same run, "[object Object]".
+    if (typeof (id ?? "") !== "string") throw new TypeError(`${name} must be a string.`);
+  }
+  // Spreading a Map, or a promise that was not awaited, would drop every fact.
+  if (Object.prototype.toString.call(context ?? {}) !== "[object Object]") {
+    throw new TypeError('context is a plain object of facts, as in { customer_id: "c-42" }.');
+  }
   const outer = current();
   const sameRun = runId === undefined || runId === outer.runId;
   const answers: Answer[] = [];

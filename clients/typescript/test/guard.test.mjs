@@ -195,3 +195,11 @@ test("a mistake in the options is refused with its fix", async () => {
   ];
   for (const [mistake, fix] of mistakes) await assert.rejects(async () => mistake(), fix);
 });
+
+test("a scope or watch that would silently mean something else is refused", async () => {
+  for (const context of [new Map([["env", "prod"]]), Promise.resolve({ env: "prod" }), "prod"]) {
+    assert.throws(() => scope({ context }, never), /plain object/);
+  }
+  assert.throws(() => scope({ runId: { id: 7 } }, never), /runId must be a string/);
+  await assert.rejects(gate.watch({ actionId: undefined }).next(), /actionId is empty/);
+});

@@ -18,7 +18,10 @@ def json_option(option: str, typed: str | None) -> str | None:
     if typed is None:
         return None
     if typed.startswith("@"):
-        with Path(typed[1:]).expanduser().open("rb") as file:
+        path = Path(typed[1:])
+        with suppress(RuntimeError):  # There is no such ~user, so opening it will say so.
+            path = path.expanduser()
+        with path.open("rb") as file:
             content = file.read(_MAX_BYTES + 1)
         if len(content) > _MAX_BYTES:
             raise UserError(f"{typed[1:]} is larger than the limit of 1 MiB.")
