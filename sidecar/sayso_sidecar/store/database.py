@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import os
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any, Self
@@ -16,6 +18,10 @@ log = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 10.0
 MOST_QUEUED = 1000
 
+_NO_AUTHORITY = (
+    "A certificate file for the database is missing. Name the authority's PEM file in the URL's "
+    "sslrootcert or in PGSSLROOTCERT."
+)
 _OUTAGES = (
     OSError,  # timeouts too
     asyncpg.InterfaceError,
@@ -35,17 +41,32 @@ async def connect(url: str) -> "asyncpg.Connection[Any]":
     """One connection of its own, for a command or for the start of a sidecar."""
     try:
         return await asyncpg.connect(url, timeout=TIMEOUT_SECONDS, statement_cache_size=0)
+    except ssl.SSLError as error:  # some are ValueErrors too
+        fault = getattr(error, "verify_message", None) or error.reason or "unreadable certificate"
+        raise UserError(
+            f"TLS to the database failed: {fault.rstrip('.')}. Check the URL's host, and the "
+            "authority in its sslrootcert or in PGSSLROOTCERT."
+        ) from error
     except ValueError as error:
+        if "root certificate" in str(error):
+            raise UserError(_NO_AUTHORITY) from error
         # The library's message can quote the password.
         raise UserError(
             "The database URL is malformed. Write it as postgresql://USER:PASSWORD@HOST:PORT/NAME, "
             "with special characters in the password percent-encoded."
         ) from error
     except (*_OUTAGES, asyncpg.PostgresError) as error:
+        # A Unix socket that is not there raises the same.
+        if isinstance(error, FileNotFoundError) and _names_an_authority(url):
+            raise UserError(_NO_AUTHORITY) from error
         raise UserError(
             f"Cannot reach the database: {_describe(error)}. "
             "Check --database-url, and that Postgres is running."
         ) from error
+
+
+def _names_an_authority(url: str) -> bool:
+    return "sslrootcert=" in url or bool(os.environ.get("PGSSLROOTCERT"))
 
 
 async def _is_pooled(url: str) -> bool:
