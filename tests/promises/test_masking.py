@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.promises.helpers import fresh, said, to_run
 from tests.support import wait_until
 
@@ -17,16 +19,25 @@ tools:
     redact: [args.card, context.session]
   look_up: {redact: [args.card]}
   verify: {redact: [args.card]}
+  bonus: {redact: [args.wage]}
+  payroll: {editable: [args.key]}
   shell: {summary: "Run {args.command}"}
 rules:
-  - {name: everyday, tools: [charge, look_up, verify], effect: allow}
+  - {name: everyday, tools: [charge, look_up, verify, bonus, payroll], effect: allow}
   - {name: large, tools: [charge], above: {args.amount: 500}, effect: review}
   - {name: odd-card, tools: [verify], above: {args.card: 0}, effect: review}
   - {name: commands, tools: [shell], effect: review}
 limits:
   - {name: by-card, tools: [charge], sum: args.amount, per: args.card, above: 100, effect: review}
+  - {name: pay, tools: [bonus, payroll], sum: args.wage, per: args.key, above: 9000, effect: review}
 """
-UPDATED = "{version: 1, name: shop, default: review}\n"
+UPDATED = """
+version: 1
+name: shop
+default: review
+tools:
+  payroll: {redact: [args.key, args.wage]}
+"""
 
 
 def everything_shown(sidecar, answer):
@@ -56,6 +67,38 @@ def test_only_the_grant_carries_a_redacted_value(one, two, updated):
     one.agent.report(grant, "failed", error=f"Card {CARD} declined", result={"card": CARD})
     for replica in (one, updated):
         assert CARD not in everything_shown(replica, grant)
+
+
+@pytest.mark.parametrize("key", ["s3cret" * 100, "s3cret\u202e"])
+def test_a_value_redacted_later_is_masked_where_it_was_shortened_or_added_up(one, updated, key):
+    call = {"key": key, "wage": 7000.25}
+    one.agent.check("payroll", call)
+    held = one.agent.check("payroll", call)
+    action = updated.sam.get(held)
+    assert action.summary == 'payroll(key="[redacted]", wage="[redacted]")'
+    assert len(action.limits[0].calls) == 1
+    shown = str([action, updated.sam.events(held)])
+    assert [part for part in ("s3cret", "7000.25", "14000.5") if part in shown] == []
+
+
+def test_an_edit_is_masked_once_its_value_is_redacted(one, updated):
+    held = one.agent.check("payroll", {"key": fresh(), "wage": 9001})
+    one.sam.approve(held, arguments={"key": "s3cret" * 100, "wage": 9001})
+    assert "s3cret" not in str([updated.sam.get(held), updated.sam.events(held)])
+
+
+def test_a_limit_does_not_list_the_redacted_amount_of_another_tool(one):
+    call = {"key": fresh(), "wage": 7000.25}
+    one.agent.check("bonus", call)
+    (limit,) = one.sam.get(one.agent.check("payroll", call | {"wage": 3000})).limits
+    assert (limit.amount, [other.amount for other in limit.calls]) == ("3000", [""])
+
+
+def test_a_report_that_echoes_a_redacted_value_as_a_number_or_a_key_is_masked(one):
+    grant = one.agent.check("bonus", {"key": fresh(), "wage": 7125})
+    one.agent.report(grant, result={"paid": 7125, "7125": True, "receipt": 871259})
+    shown = json.loads(one.sam.get(grant).result_json)
+    assert shown == {"paid": "[redacted]", "[redacted]": True, "receipt": 871259}
 
 
 def test_a_reopening_names_a_redacted_fact_without_its_values(one):

@@ -65,11 +65,6 @@ async def dossier(gate: Gate, caller: Caller, action_id: str) -> Dossier:
     inbox.require_person(caller)
     shown = await reading.get(gate, caller, action_id)
     action = shown.action
-    for calls in shown.counted_calls.values():
-        listed = await inbox.rows(gate, [call.action_id for call in calls])
-        summaries = {row.action.id: row.action.summary for row in listed}
-        calls[:] = [call._replace(summary=summaries.get(call.action_id, "")) for call in calls]
-
     call = shown_call(action)
     original = replace(
         call,

@@ -1,5 +1,6 @@
 """Hides redacted values from everyone but the runtime."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Self
 
@@ -9,18 +10,21 @@ from sayso_sidecar.gate.identity import stored_call
 from sayso_sidecar.jsontext import Json
 from sayso_sidecar.lifecycle.action import Action
 from sayso_sidecar.policy import Policy
-from sayso_sidecar.policy.ruling import Call
+from sayso_sidecar.policy.paths import MASK, ROOTS, Path
+from sayso_sidecar.policy.ruling import Call, Share
 
 
 class Masks:
     """What an action's own policy version redacts, and what today's does."""
 
     def __init__(self, action: Action, policies: list[Policy]) -> None:
-        self._action = action
+        """The action's own comes first."""
+        self._action, self._own = action, policies[0]
         self._facts = [facts for p in policies if (facts := p.facts(action.tool)).redacts]
         self._calls: list[Call] = []
         if self._facts:
             self._calls = [stored_call(action), stored_call(action, original=True)]
+        self._rewritten = dict(self._rewrites()) if self._facts and policies[1:] else {}
 
     @classmethod
     async def of(cls, gate: Gate, action: Action) -> Self:
@@ -39,6 +43,8 @@ class Masks:
 
     def scrub(self, text: str) -> str:
         """For free text that may quote a redacted value."""
+        for old, new in self._rewritten.items():
+            text = text.replace(old, new)
         for facts in self._facts:
             for call in self._calls:
                 text = text and facts.scrub(call, text)
@@ -64,20 +70,50 @@ class Masks:
             edit_summary=self.scrub(action.edit_summary),
             error=self.scrub(action.error),
             matches=tuple(replace(m, reason=self.scrub(m.reason)) for m in action.matches),
-            shares=tuple(replace(s, label=self.scrub(s.label)) for s in action.shares),
+            shares=tuple(map(self._share, action.shares)),
             votes=tuple(replace(v, comment=self.scrub(v.comment)) for v in action.votes),
         )
 
+    def _newly_hides(self, path: Path) -> bool:
+        own = self._own.facts(self._action.tool)
+        return not own.hides(path) and any(facts.hides(path) for facts in self._facts)
+
+    def _rewrites(self) -> Iterator[tuple[str, str]]:
+        """Texts from before a value was redacted. They may hold it shortened, or added up."""
+        action, own = self._action, self._own
+        facts = own.facts(action.tool)
+        for call in self._calls:
+            yield facts.summary(call), facts.summary(self.mask(call))
+        clauses = {clause.name: clause for clause in (*own.rules, *own.limits)}
+        for match in action.matches:
+            if (clause := clauses.get(match.name)) and any(map(self._newly_hides, clause.paths())):
+                yield match.reason, clause.plain_match.reason
+        editable = (Path.parse(text, (*ROOTS, "input")) for text in facts.editable)
+        if action.edit_summary and any(map(self._newly_hides, editable)):
+            yield action.edit_summary, MASK
+
+    def _share(self, share: Share) -> Share:
+        for limit in self._own.limits:
+            if limit.name != share.limit:
+                continue
+            if any(map(self._newly_hides, limit.per)):
+                share = replace(share, label=", ".join(f"{path} {MASK}" for path in limit.per))
+            if limit.sum and self._newly_hides(limit.sum.path):
+                share = replace(share, masked=True)
+        return replace(share, label=self.scrub(share.label))
+
     def _scrubbed(self, result: Json) -> str:
         """A tool's report may echo a redacted argument. A result under review is shown whole."""
-        return jsontext.dump(self._scrub_strings(result) if self._action.claims else result)
+        return jsontext.dump(self._scrub_json(result) if self._action.claims else result)
 
-    def _scrub_strings(self, value: Json) -> Json:
+    def _scrub_json(self, value: Json) -> Json:
         match value:
             case str():
                 return self.scrub(value)
             case list():
-                return [self._scrub_strings(item) for item in value]
+                return [self._scrub_json(item) for item in value]
             case dict():
-                return {key: self._scrub_strings(item) for key, item in value.items()}
-        return value
+                return {self.scrub(key): self._scrub_json(item) for key, item in value.items()}
+            case None | bool():
+                return value
+        return MASK if self.scrub(jsontext.dump(value)) == MASK else value

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from sayso_sidecar.gate import fields, waiting
+from sayso_sidecar.gate import fields, inbox, waiting
 from sayso_sidecar.gate.caller import Caller
 from sayso_sidecar.gate.core import Gate
 from sayso_sidecar.gate.masking import Masks
@@ -54,8 +54,21 @@ async def get(gate: Gate, caller: Caller, action_id: str) -> Shown:
     ]
     for share in action.shares:
         if share.exceeded and not caller.is_agent:
-            shown.counted_calls[share.limit] = await counted_calls(gate.database, action, share)
+            calls = await counted_calls(gate.database, action, share)
+            shown.counted_calls[share.limit] = await _masked_calls(gate, share.limit, calls)
     return shown
+
+
+async def _masked_calls(gate: Gate, limit: str, calls: list[CountedCall]) -> list[CountedCall]:
+    """Each by its own masks, since a limit may count tools that redact differently."""
+    rows = {each.id: each for each, _ in await inbox.rows(gate, [c.action_id for c in calls])}
+    masked = []
+    for call in calls:
+        if other := rows.get(call.action_id):
+            hidden = any(share.masked for share in other.shares if share.limit == limit)
+            amount = None if hidden else call.amount
+            masked.append(call._replace(summary=other.summary, amount=amount))
+    return masked
 
 
 async def page(

@@ -10,6 +10,7 @@ from sayso_sidecar.errors import Refusal
 from sayso_sidecar.jsontext import Json, JsonObject, Steps
 from sayso_sidecar.policy.paths import MASK, Path
 from sayso_sidecar.policy.view import decoded, replaced, value_at
+from sayso_sidecar.text import visible
 
 _SHORT = 4  # a shorter value is scrubbed only where it stands alone
 _MOST_SCRUBBING = 1 << 28  # characters searched, past which the whole text is withheld
@@ -52,7 +53,7 @@ def _spellings(value: Json) -> Iterator[str]:
         for item in value.values() if isinstance(value, dict) else value:
             yield from _spellings(item)
     elif isinstance(value, str):
-        yield from (value, value.strip(), repr(value)[1:-1])
+        yield from (value, value.strip(), repr(value)[1:-1], visible(value))
         yield from (json.dumps(value)[1:-1], jsontext.dump(value)[1:-1])
     elif value is not None and not isinstance(value, bool):
         number = Decimal(value)

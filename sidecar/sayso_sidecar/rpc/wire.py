@@ -153,8 +153,8 @@ def event(stored: Event) -> pb.Event:
 
 
 def _usage(share: Share, calls: list[CountedCall]) -> pb.LimitUsage:
-    def figure(amount: Decimal) -> str:
-        return "" if share.masked else f"{amount:f}"
+    def figure(amount: Decimal | None) -> str:
+        return "" if share.masked or amount is None else f"{amount:f}"
 
     usage = pb.LimitUsage(
         name=share.limit,

@@ -23,7 +23,7 @@ class Total(NamedTuple):
 class CountedCall(NamedTuple):
     action_id: str
     summary: str
-    amount: Decimal
+    amount: Decimal | None  # None once masked
     state: str
     created_at: datetime
 
