@@ -170,6 +170,11 @@ def test_junit_holds_each_case_and_its_failure(sayso):
     assert [(case.get("name"), len(case)) for case in suite] == [("large", 0), ("<a>\\u{1b}", 1)]
 
 
+def test_junit_never_overwrites_a_policy(sayso):
+    assert run_cases(sayso, CASES, "--junit", "policy.yaml")[0] == 2
+    assert sayso("policy", "check", "policy.yaml")[0] == 0
+
+
 def test_the_examples_pass_their_tests_and_get_no_warnings(sayso):
     code, output = sayso("policy", "test", EXAMPLES, "--strict")
     assert code == 0 and output.count(" 0 failed") == 3, output

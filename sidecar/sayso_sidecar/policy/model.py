@@ -55,8 +55,12 @@ def _glob(value: object) -> str:
     pattern = as_name(value)
     if visible(pattern) != pattern or re.search("[“”‘’]", pattern):  # noqa: RUF001
         raise ValueError("this name holds a hidden character or a curly quote; type it again")
-    if " " in pattern and not getattr(value, "quoted", True):
-        raise ValueError("this name has a space; write several as [a, b], or one in quotes")
+    if not getattr(value, "quoted", True):  # Each slip would leave its rule matching nothing.
+        if pattern.startswith("-"):
+            raise ValueError("put a space after the dash, or put the name in quotes")
+        if stray := re.search("[ ;#()\uff0c\uff1b\u3001]", pattern):
+            what = "a space" if stray[0] == " " else f"`{stray[0]}` in it"
+            raise ValueError(f"this name has {what}; write several as [a, b], or one in quotes")
     if re.search(r"[,|^{}\\]", pattern):
         raise ValueError("a name may use the globs * ? and [abc] only; write several as [a, b]")
     return pattern

@@ -132,3 +132,9 @@ def test_a_draft_allows_only_what_reads(tmp_path):
     effects = [judge(gate, tool=tool["name"]).effect for tool in reading + changing]
     assert effects == ["allow"] * 2 + ["review"] * 5
     assert gate.facts("pay").mask(call({"api_key": "k"})).args == {"api_key": "[redacted]"}
+
+
+def test_a_draft_redacts_a_secret_that_is_named_like_a_header(tmp_path):
+    tool = {"name": "pay", "inputSchema": {"properties": {"X-Api-Key": {}}}}
+    facts = compile_policy(draft(tools_from(tmp_path, [tool]))).facts("pay")
+    assert facts.mask(call({"X-Api-Key": "k"})).args == {"X-Api-Key": "[redacted]"}

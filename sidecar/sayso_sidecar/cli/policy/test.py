@@ -36,6 +36,11 @@ def test(
     from sayso_sidecar.policy.offline.cases import run_cases, uncovered
     from sayso_sidecar.policy.offline.junit import junit as as_junit
 
+    # Taken for a flag, as in `--junit policy.yaml`, it would overwrite the policy.
+    if junit and junit.suffix.lower() in (".yaml", ".yml"):
+        raise typer.BadParameter(
+            "name the XML file to write, such as results.xml.", param_hint="--junit"
+        )
     suites, has_gaps = [], False
     for policy_file, case_file in [pair for p in paths or [DEFAULT_FILE] for pair in _pairs(p)]:
         policy = read_policy(policy_file)

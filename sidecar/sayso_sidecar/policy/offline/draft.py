@@ -65,8 +65,8 @@ def _only_reads(tool: Tool) -> bool:
 def _arguments(tool: Tool, pattern: re.Pattern[str]) -> list[str]:
     known = tool.schema.get("properties")
     names = known if isinstance(known, dict) else ()
-    simple = [name for name in names if re.fullmatch(r"\w+", name, re.ASCII)]
-    return [f"args.{name}" for name in simple if pattern.search(name.lower())]
+    simple = [name for name in names if re.fullmatch(r"[\w-]+", name, re.ASCII)]
+    return [f"args.{name}" for name in simple if pattern.search(name.lower().replace("-", "_"))]
 
 
 def _facts(tool: Tool) -> str:
