@@ -194,3 +194,11 @@ def test_the_file_needs_https_and_its_reviewers(tmp_path):
         oidc.read_settings(tmp_path / "oidc.yaml")
     assert "https://" in str(raised.value)
     assert "reviewers" in str(raised.value)
+
+
+@pytest.mark.parametrize("key", ["client_secret", "clientSecret", '"client-secret"'])
+def test_a_client_secret_in_the_file_is_refused_and_not_quoted(tmp_path, key):
+    (tmp_path / "oidc.yaml").write_text(f"client_id: sayso\n{key}: hunter2\n")
+    with pytest.raises(UserError, match="SAYSO_OIDC_CLIENT_SECRET") as raised:
+        oidc.read_settings(tmp_path / "oidc.yaml")
+    assert "hunter2" not in str(raised.value)

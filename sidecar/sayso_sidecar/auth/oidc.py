@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import timedelta
@@ -27,7 +28,7 @@ from sayso_sidecar.auth.tokens import token_hash
 from sayso_sidecar.errors import Reason, Refusal
 from sayso_sidecar.lifecycle.quorum import same_person
 from sayso_sidecar.text import shorten, visible
-from sayso_sidecar.yamlfile import Document, read_text
+from sayso_sidecar.yamlfile import Document, FileError, read_text
 from sayso_sidecar.yamlmodel import Duration, Many, Model, Name, Text, validate
 
 log = logging.getLogger(__name__)
@@ -68,6 +69,11 @@ class Settings(Model):
 
 def read_settings(path: Path) -> Settings:
     document = Document(read_text(path), str(path))
+    if re.search(r"^[^#\n]*client.?secret\W*:", document.text, re.IGNORECASE | re.MULTILINE):
+        # The usual error would quote the line into the log.
+        raise FileError(
+            f"{visible(str(path))} holds the client secret. Move it to SAYSO_OIDC_CLIENT_SECRET."
+        )
     settings = validate(document, Settings)
     document.raise_problems()
     assert settings
