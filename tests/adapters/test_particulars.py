@@ -111,6 +111,14 @@ def test_an_edit_that_does_not_fit_the_tool_runs_nothing(agent, sidecar):
     assert (agent.paid, agent.states) == ([], ["failed"])
 
 
+@on("langgraph", "openai_agents", "pydantic_ai", "agent_framework", "agent_framework_workflow")
+def test_arguments_that_become_python_types_survive_a_pause(agent, sidecar):
+    assert agent.start({"2026-01-02": "800.10"}, typed=True) == "paused"
+    sidecar.fiona.approve(*agent.held)
+    assert agent.resume(typed=True) == "done"
+    assert agent.paid == [("datetime.date(2026, 1, 2)", "Decimal('800.10')")]
+
+
 @on("agent_framework_workflow")
 @pytest.mark.parametrize(
     ("wants", "decision", "fields", "outcome"),

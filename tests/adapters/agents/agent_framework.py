@@ -31,7 +31,8 @@ def build(shop):
     approvals = Approvals(shop.gate)
     mode = "always_require" if shop.job.get("own_approval") else "never_require"
     refund = tool(shop.tool(), approval_mode=mode)
-    return approvals, Agent(model(shop), name="shop", tools=[refund], middleware=[approvals])
+    agent = Agent(model(shop), name="shop", tools=[refund], middleware=shop.hooks(approvals))
+    return approvals, agent
 
 
 def outcome(response):

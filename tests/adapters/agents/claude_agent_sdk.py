@@ -3,6 +3,7 @@ import json
 import os
 import re
 from contextlib import contextmanager
+from pathlib import Path
 
 from claude_agent_sdk import ClaudeAgentOptions, create_sdk_mcp_server, tool
 
@@ -67,17 +68,22 @@ async def play(shop, step):
         return {"content": [{"type": "text", "text": text}]}
 
     os.environ["SAYSO_TOKEN"] = shop.job["token"]
+    os.environ.update(shop.job.get("environ", {}))
     with model(shop, shop.job.get("tool", TOOL)) as env:
+        if user_settings := shop.job.get("user_settings"):
+            (config := Path(env["CLAUDE_CONFIG_DIR"])).mkdir()
+            (config / "settings.json").write_text(user_settings)
         options = ClaudeAgentOptions(
             tools=shop.job.get("built_in", []),
             mcp_servers={"shop": create_sdk_mcp_server("shop", tools=[refund])},
             allowed_tools=shop.job.get("allowed", [TOOL]),
-            setting_sources=[],
+            setting_sources=["user"] if user_settings else [],
             cwd=shop.folder,
             session_store=FileStore(shop.folder) if shop.job.get("own_store") else None,
             resume=shop.run_id if shop.job.get("later_prompt") else None,
             session_id=None if shop.job.get("later_prompt") else shop.run_id,
             env=env,
+            **shop.job.get("options", {}),
         )
         messages = [message async for message in step(Approvals(shop.gate), options)]
     if not messages:

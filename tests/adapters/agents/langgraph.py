@@ -36,7 +36,9 @@ def build(shop, approvals, saver):
 
     tools = [process_refund if shop.job.get("shape") == "command" else shop.tool()]
     if shop.job.get("shape") != "own_graph":
-        return create_agent(model(shop), tools, middleware=[approvals], checkpointer=saver)
+        return create_agent(
+            model(shop), tools, middleware=shop.hooks(approvals), checkpointer=saver
+        )
     graph = StateGraph(MessagesState)
     graph.add_node("model", lambda state: {"messages": model(shop).invoke(state["messages"])})
     graph.add_node("tools", ToolNode(tools, wrap_tool_call=approvals.wrap_tool_call))

@@ -40,7 +40,10 @@ def model(shop, tool="process_refund"):
 def build(shop):
     approvals = Approvals(shop.gate)
     tool = function_tool(shop.tool(), needs_approval=shop.job.get("own_approval", False))
-    agent = Agent("shop", model=model(shop), tools=approvals.tools(tool))
+    name = shop.job.get("changed", {}).get("name", tool.name)
+    agent = Agent("shop", model=model(shop, name), tools=approvals.tools(tool))
+    for field, value in shop.job.get("changed", {}).items():
+        setattr(agent.tools[0], field, value)
     if shop.job.get("nested"):
         front = copy.copy(shop)
         front.script = [[{"input": "Refund."}]]

@@ -33,7 +33,7 @@ def build(shop):
     return approvals, Agent(
         model(shop),
         tools=[Tool(shop.tool(), requires_approval=own, args_validator=ask_about_own)],
-        capabilities=[approvals],
+        capabilities=shop.hooks(approvals),
         output_type=[str, DeferredToolRequests],
     )
 

@@ -8,6 +8,8 @@ import os
 import signal
 import time
 import uuid
+from datetime import date
+from decimal import Decimal
 from pathlib import Path
 
 import sayso
@@ -38,6 +40,11 @@ class Shop:
             def process_refund(order_id: str, amount: int, currency: str = "EUR") -> str:
                 """Refunds an order."""
                 return self.refund(order_id, amount)
+        elif self.job.get("typed"):
+
+            def process_refund(order_id: date, amount: Decimal) -> str:
+                """Refunds an order."""
+                return self.refund(repr(order_id), repr(amount))
         else:
 
             def process_refund(order_id: str, amount: int) -> str:
@@ -45,6 +52,10 @@ class Shop:
                 return self.refund(order_id, amount)
 
         return process_refund
+
+    def hooks(self, approvals):
+        """The agent's middleware or capabilities."""
+        return [] if self.job.get("ungated") else [approvals]
 
     def reply(self, results):
         """The model: given tool results by call id, its next calls as (id, arguments).

@@ -3,7 +3,14 @@
 import itertools
 from typing import Any
 
-from agent_framework import Content, Workflow, WorkflowCheckpoint, WorkflowEvent, WorkflowRunResult
+from agent_framework import (
+    Agent,
+    Content,
+    Workflow,
+    WorkflowCheckpoint,
+    WorkflowEvent,
+    WorkflowRunResult,
+)
 from agent_framework._workflows._checkpoint_encoding import (
     decode_checkpoint_value,
     encode_checkpoint_value,
@@ -70,6 +77,16 @@ class _Storage:
 def _decoded(encoded: Any) -> WorkflowCheckpoint:
     # With a set, even an empty one, only the framework's and registered types are unpickled.
     return WorkflowCheckpoint.from_dict(decode_checkpoint_value(encoded, allowed_types=frozenset()))
+
+
+def paused_agents(turn: Turn, workflow: Workflow) -> list[Agent[Any]]:
+    """The workflow's agents that have a held call."""
+    requests = _decoded(turn.state).pending_request_info_events.values()
+    steps = [
+        workflow.executors.get(one.source_executor_id) for one in requests if is_held(one.data)
+    ]
+    agents = [getattr(step, "agent", None) for step in steps]
+    return [agent for agent in agents if isinstance(agent, Agent)]
 
 
 async def drive(

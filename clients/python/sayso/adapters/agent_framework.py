@@ -16,6 +16,7 @@ from agent_framework import (
     Workflow,
     WorkflowRunResult,
 )
+from pydantic_core import to_jsonable_python
 
 from sayso import _scope
 from sayso._answer import Answer
@@ -61,6 +62,7 @@ class Approvals(FunctionMiddleware):
         self, agent: Agent[Any], messages: Any, *, run_id: str, **options: Any
     ) -> AgentResponse[Any]:
         """Like `agent.run`. If calls are held, they are the response's `user_input_requests`."""
+        _require_gated(agent, options.get("middleware"))
         session = options.pop("session", None) or agent.create_session(session_id=run_id)
         turn = await _turns.start(self._gate.aio, run_id, _FORMAT)
         return await turn.play(lambda turn: _drive(turn, agent, messages, session, options))
@@ -72,6 +74,7 @@ class Approvals(FunctionMiddleware):
 
         Returns None if it is not this process's to continue within `wait` seconds.
         """
+        _require_gated(agent, options.get("middleware"))
 
         async def work(turn: _turns.Turn) -> AgentResponse[Any]:
             saved = AgentSession.from_dict(turn.state["session"])
@@ -97,10 +100,14 @@ class Approvals(FunctionMiddleware):
         self, workflow: Workflow, run_id: str, *, wait: float = 0, **options: Any
     ) -> WorkflowRunResult | None:
         """Like `resume`, from the workflow's last checkpoint."""
+
+        async def work(turn: _turns.Turn) -> WorkflowRunResult:
+            for agent in workflows.paused_agents(turn, workflow):
+                _require_gated(agent)
+            return await workflows.drive(turn, workflow, None, options)
+
         turn = await _turns.resume(self._gate.aio, run_id, workflows.FORMAT, wait)
-        if turn is None:
-            return None
-        return await turn.play(lambda turn: workflows.drive(turn, workflow, None, options))
+        return await turn.play(work) if turn else None
 
     async def _ask(self, context: FunctionInvocationContext) -> Answer:
         tool, about = context.function, context.metadata
@@ -110,11 +117,21 @@ class Approvals(FunctionMiddleware):
         return await _tools.ask(self._gate.aio, call, run_id)
 
 
+def _require_gated(agent: Agent[Any], run_middleware: Any = None) -> None:
+    """Without the middleware, waking a call would run it, even a rejected one."""
+    of_client = getattr(agent.client, "function_middleware", ())
+    found = [*(agent.middleware or ()), *of_client, *(run_middleware or ())]
+    if not any(isinstance(one, Approvals) for one in found):
+        raise ValueError("This agent's tools are not gated. Give it middleware=[approvals].")
+
+
 def _approval_request(context: FunctionInvocationContext, held: Answer) -> Content:
     about = context.metadata
     occurrence = about.get("function_call_occurrence_id") or about["call_id"]
+    # They have been validated into dates, enums and the like, and a saved session is JSON.
+    arguments = to_jsonable_python(dict(context.arguments))
     call = Content.from_function_call(
-        about["call_id"], context.function.name, arguments=dict(context.arguments), id=occurrence
+        about["call_id"], context.function.name, arguments=arguments, id=occurrence
     )
     details: dict[str, Any] = {"sayso": _tools.pause_details(held)}
     return Content.from_function_approval_request(occurrence, call, additional_properties=details)

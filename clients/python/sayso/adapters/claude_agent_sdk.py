@@ -1,5 +1,6 @@
 """Gates the tools of the Claude Agent SDK, through its hooks."""
 
+import json
 import re
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from contextlib import ExitStack, aclosing
@@ -26,6 +27,8 @@ from sayso.adapters import _tools, _turns
 __all__ = ["Approvals"]
 
 _FORMAT = "sayso.claude-agent-sdk/1"
+# In its bare mode Claude Code calls no hook, so every tool would run unchecked.
+_NOT_BARE = {"CLAUDE_CODE_SIMPLE": "0"}
 
 Prompt = str | AsyncIterable[dict[str, Any]]
 
@@ -44,6 +47,7 @@ class Approvals:
             raise ValueError(
                 "A conversation of several prompts needs options.session_store, from its first."
             )
+        options = _with_hooks_on(options)
         turn = await _turns.start(self._gate.aio, run_id, _FORMAT)
         async with aclosing(_drive(turn, options, prompt)) as messages:
             async for message in messages:
@@ -56,6 +60,7 @@ class Approvals:
 
         Yields nothing if it is not this process's to continue within `wait` seconds.
         """
+        options = _with_hooks_on(options)
         if turn := await _turns.resume(self._gate.aio, run_id, _FORMAT, wait):
             async with aclosing(_drive(turn, options, _no_prompt())) as messages:
                 async for message in messages:
@@ -184,6 +189,19 @@ async def _drive(
             raise hooks.fault
     for result in results:  # Last, since callers often stop reading at a result.
         yield result
+
+
+def _with_hooks_on(options: ClaudeAgentOptions) -> ClaudeAgentOptions:
+    """The user's settings file outranks `env`, and `settings` outranks that file."""
+    if "bare" in options.extra_args:
+        raise ValueError("--bare turns off the hooks that gate tools. Take it out of extra_args.")
+    options = replace(options, env={**options.env, **_NOT_BARE})
+    given = str(options.settings or "{}").strip()
+    if "settings" in options.extra_args or not given.startswith("{"):
+        return options  # A file may hold secrets, which must stay off the command line.
+    settings = json.loads(given)
+    settings["env"] = {**settings.get("env", {}), **_NOT_BARE}
+    return replace(options, settings=json.dumps(settings))
 
 
 def _prepared(

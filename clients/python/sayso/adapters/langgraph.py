@@ -1,13 +1,15 @@
 """Gates the tools of a LangChain agent or a LangGraph `ToolNode`."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
 from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.pregel import Pregel
@@ -60,6 +62,21 @@ class Approvals(AgentMiddleware[Any, Any]):
     ) -> Any:
         """Like `resume`, with `ainvoke`."""
         return await _resume(self._gate.aio, graph, config, wait, options)
+
+
+class _GrantsOnly(BaseCallbackHandler):
+    """Without the middleware, waking a call would run it, even a rejected one. This stops it."""
+
+    raise_error = True
+    run_inline = True
+
+    def __init__(self, tools: Iterable[str]) -> None:
+        self._tools = {tool.casefold() for tool in tools}
+
+    def on_tool_start(self, serialized: dict[str, Any], *_: Any, **__: Any) -> None:
+        name, grant = serialized["name"], _scope.current().grant
+        if name.casefold() in self._tools and grant is None:
+            raise ValueError(f"{name} is not gated in this graph. Give it middleware=[approvals].")
 
 
 async def _call(
@@ -165,7 +182,8 @@ async def _resume(
             return None
         await turn.save({"busy_until": 0})
         command: Command[Any] | None = Command(resume=dict.fromkeys(held, True)) if held else None
-        result = await transport.invoke(lambda: invoke(command, config, **options))
+        watched = merge_configs(config, {"callbacks": [_GrantsOnly(held.values())]})
+        result = await transport.invoke(lambda: invoke(command, watched, **options))
         if _held(await snapshot()):
             await turn.pause()
         return result
@@ -179,7 +197,10 @@ def _is_mid_step(snapshot: StateSnapshot) -> bool:
     return snapshot.created_at is None or any(not task.interrupts for task in unfinished)
 
 
-def _held(snapshot: StateSnapshot) -> list[str]:
-    """The ids of the interrupts that are this adapter's. The others are the application's."""
-    pauses = snapshot.interrupts
-    return [one.id for one in pauses if isinstance(one.value, dict) and "sayso" in one.value]
+def _held(snapshot: StateSnapshot) -> dict[str, str]:
+    """The tool of each of this adapter's interrupts, by id. The others are the application's."""
+    return {
+        pause.id: pause.value["sayso"]["tool"]
+        for pause in snapshot.interrupts
+        if isinstance(pause.value, dict) and "sayso" in pause.value
+    }

@@ -81,6 +81,14 @@ class _Guard:
         # This copy raises, so that the gate hears of a failure before it becomes text.
         self._raising = set_function_tool_failure_error_function(copy.copy(tool), None)
 
+    def require_unchanged(self, name: str, needs_approval: object = None) -> None:
+        """The policy would judge the old name, and its "allow" would pass for a later approval."""
+        if name != self._tool.qualified_name or needs_approval not in (None, self.needs_approval):
+            raise ValueError(
+                f"{name} was changed after it was gated. Set a tool's name, namespace and "
+                "needs_approval before you pass it to approvals.tools."
+            )
+
     async def ask(self, ctx: RunContextWrapper[Any], arguments: Any, call_id: str) -> Answer:
         turn, tool = _turn(), self._tool
         insists: Any = tool.needs_approval
@@ -102,6 +110,7 @@ class _Guard:
 
     async def __call__(self, ctx: ToolContext[Any], arguments: str) -> Any:
         turn = _turn()
+        self.require_unchanged(ctx.qualified_tool_name)
         grant = turn.grants.pop(ctx.tool_call_id, None)
         if grant is None or grant.tool.casefold() != self._tool.qualified_name.casefold():
             # The SDK's own approval brought the call here, and that is no grant.
@@ -179,7 +188,10 @@ async def _decide(state: RunState[Any]) -> bool:
 def _guard_of(item: ToolApprovalItem) -> _Guard | None:
     for tool in item.agent.tools:
         if isinstance(tool, FunctionTool) and tool.qualified_name == item.qualified_name:
-            return tool.on_invoke_tool if isinstance(tool.on_invoke_tool, _Guard) else None
+            if not isinstance(guard := tool.on_invoke_tool, _Guard):
+                return None
+            guard.require_unchanged(tool.qualified_name, tool.needs_approval)
+            return guard
     return None
 
 

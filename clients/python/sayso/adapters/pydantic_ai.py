@@ -75,6 +75,7 @@ class Approvals(AbstractCapability[Any]):
         self, agent: AbstractAgent[Any, Any], prompt: Any = None, *, run_id: str, **options: Any
     ) -> AgentRunResult[Any]:
         """Like `agent.run`. If calls are held, the output is a `DeferredToolRequests`."""
+        _require_gated(agent, options)
         turn = await _turns.start(self._gate.aio, run_id, _FORMAT)
         return await turn.play(lambda turn: _drive(turn, agent, prompt, options))
 
@@ -85,6 +86,7 @@ class Approvals(AbstractCapability[Any]):
 
         Returns None if it is not this process's to continue within `wait` seconds.
         """
+        _require_gated(agent, options)
 
         async def work(turn: _turns.Turn) -> AgentRunResult[Any]:
             # Approving only wakes the calls: each meets the gate again.
@@ -96,6 +98,16 @@ class Approvals(AbstractCapability[Any]):
 
         turn = await _turns.resume(self._gate.aio, run_id, _FORMAT, wait)
         return await turn.play(work) if turn else None
+
+
+def _require_gated(agent: AbstractAgent[Any, Any], options: dict[str, Any]) -> None:
+    """Without the capability, waking a call would run it, even a rejected one."""
+    found: list[object] = []
+    for capability in (agent.root_capability, *(options.get("capabilities") or ())):
+        if isinstance(capability, AbstractCapability):
+            capability.apply(found.append)
+    if not any(isinstance(one, Approvals) for one in found):
+        raise ValueError("This agent's tools are not gated. Give it capabilities=[approvals].")
 
 
 async def _drive(
