@@ -31,6 +31,8 @@ rules:
     reason: Too much.
   - {name: helpers, tools: [Agent, Bash], effect: allow}
   - {name: files, tools: [Write], effect: review}
+  - {name: secrets, tools: [read_note], phase: after, when: 'result == "pin"', effect: deny}
+  - {name: drafts, tools: [read_note], phase: after, when: 'result == "draft"', effect: review}
 """
 
 # Each framework's telemetry and version checks.

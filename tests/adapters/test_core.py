@@ -12,7 +12,7 @@ from sayso._transport import finish
 from sayso.adapters import _tools, _turns
 from tests.client.helpers import connect, fails, lapse, state
 from tests.support import wait_until
-from tests.support.docs import ROOT
+from tests.support.docs import ROOT, blocks
 
 FORMAT = "test/1"
 
@@ -146,6 +146,17 @@ def test_the_model_is_told_of_arguments_that_cannot_be_read(calls, arguments):
     answer = finish(refund(calls, arguments))
     assert not answer.granted
     assert _tools.explain(answer).startswith("This call could not be read, and it has not run.")
+
+
+def test_the_overviews_tool_has_its_results_judged(sidecar, run_id):
+    [code] = blocks("docs/frameworks/README.md", "python")
+    with connect(sidecar) as gate, sayso.scope(run_id=run_id):
+        page = {"gate": gate, "notes": {"a": "hello", "b": "pin", "c": "draft"}}
+        exec(code.replace("wait=600", "wait=0"), page)
+        allowed, denied, held = map(page["read_note"], "abc")
+    assert allowed == "hello"
+    assert denied == held == "This note is withheld."
+    assert not sidecar.admin.list(run_id=run_id, states=["ACTION_STATE_PENDING"])
 
 
 def test_a_fingerprint_ignores_key_order_and_sees_a_default():
