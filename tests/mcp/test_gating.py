@@ -7,6 +7,7 @@ import pytest
 from mcp import types
 from mcp.shared.exceptions import MCPError
 from mcp.shared.message import SessionMessage
+from pydantic import ValidationError
 
 from sayso._calls import Calls
 from tests.mcp.helpers import (
@@ -75,6 +76,24 @@ async def test_an_edit_runs_as_edited_and_the_model_is_told(connect, sidecar, sh
     assert shop.ran == [("refund", REFUND | {"amount": 600.5})]
     assert (result.is_error, result.structured_content) == (False, {"paid": 600.5})
     assert "A reviewer edited it" in said(result)
+
+
+async def test_the_model_is_told_of_an_approvals_comment(connect, sidecar):
+    async with connect() as client:
+        sidecar.sam.approve(held(await client.call_tool("refund", REFUND)), comment="Just once")
+        assert "Just once" in said(await client.call_tool("refund", REFUND))
+
+
+@pytest.mark.parametrize("content", [["text", 3], "text", 3], ids=str)
+async def test_a_failure_in_the_wrong_shape_is_still_reported(
+    connect, sidecar, monkeypatch, content
+):
+    monkeypatch.setattr("tests.mcp.shop.text", lambda _: {"content": content})
+    async with connect() as client:
+        action = await approved(sidecar, client, "fail", {})
+        with pytest.raises(ValidationError):  # The client gets it as the server sent it.
+            await client.call_tool("fail", {})
+    assert state(sidecar, action) == "failed"
 
 
 async def test_an_edit_that_would_be_rounded_does_not_run(connect, sidecar, shop):

@@ -20,7 +20,7 @@ from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
 from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS, PARSE_ERROR
 
 import sayso
-from sayso.adapters._tools import fingerprint
+from sayso.adapters._tools import fingerprint, notice
 from sayso_sidecar.mcp.endpoint import Endpoint, TurnedAway
 from sayso_sidecar.mcp.revisions import Message, part
 from sayso_sidecar.mcp.upstream import Upstream
@@ -58,7 +58,7 @@ class Gating:
         if not answer.granted:
             return _refusal(answer)
         result = await self._run(upstream, answer, part(params, "_meta"), send)
-        return _noted(result, answer.message) if answer.edited else result
+        return _noted(result, note) if (note := notice(answer)) else result
 
     async def _ask(self, upstream: Upstream, name: str, arguments: Message) -> sayso.Answer:
         server = self.name or str((await upstream.server()).info.get("name", ""))
@@ -167,9 +167,15 @@ def _error(text: str) -> Message:
 
 
 def _noted(result: Message, note: str) -> Message:
-    return result | {"content": [*(result.get("content") or ()), {"type": "text", "text": note}]}
+    return result | {"content": [*_blocks(result), {"type": "text", "text": note}]}
 
 
 def _text_of(result: Message) -> str:
-    blocks: list[Any] = result.get("content") or []
+    blocks = (block for block in _blocks(result) if isinstance(block, dict))
     return "\n".join(str(block["text"]) for block in blocks if "text" in block)
+
+
+def _blocks(result: Message) -> list[Any]:
+    """The tool has run, so content in the wrong shape must not keep its outcome from the gate."""
+    content = result.get("content") or []
+    return content if isinstance(content, list) else [content]
