@@ -1,9 +1,12 @@
 """Runs a sidecar until it is told to stop, and takes it apart in order."""
 
 import asyncio
+import gc
 import logging
 import signal
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, nullcontext
+
+import uvloop
 
 from sayso_sidecar import datadir
 from sayso_sidecar.auth import Authenticator
@@ -22,7 +25,7 @@ def run(settings: Settings) -> None:
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler)
     with ExitStack() as stack:
-        asyncio.run(_serve(settings, prepare(settings, stack)))
+        uvloop.run(_serve(settings, prepare(settings, stack)))
     log.info("Stopped.")
 
 
@@ -80,6 +83,9 @@ async def _serve(settings: Settings, parts: Parts) -> None:
         if parts.data_dir:
             scheme = "https://" if parts.certificates else ""
             extras.enter_context(datadir.announce(parts.data_dir, f"{scheme}{address}"))
+        # What is loaded by now stays, and requests leave few cycles: spare them the collector.
+        gc.freeze()
+        gc.set_threshold(10_000)
         ready.set()
         log.info("Policy %s (%.12s), listening on %s", policy.name, policy.version, address)
         await stop.wait()

@@ -57,7 +57,7 @@ async def decide(gate: Gate, caller: Caller, decision: Decision) -> Seen:
             change = decisions.approve_edited(action, vote, edit)
         else:
             change = decisions.approve(action, vote)
-        status = await gate.journal.commit(caller, change, now)
+        status = (await gate.journal.commit(caller, change, now)).status
         if status is Status.WRITTEN:
             return Seen(change.after, now)
         recount |= status is Status.MISCOUNTED

@@ -65,26 +65,24 @@ class Journal:
                 change = decide(*seen)
             except Refusal:
                 change = None  # only the stored action can justify a refusal
-            if change and await self.commit(caller, change, _UNREAD) is Status.WRITTEN:
+            if change and (await self.commit(caller, change, _UNREAD)).status is Status.WRITTEN:
                 return Seen(change.after, seen.now)
         while True:
             seen = await self.read(caller, action_id)
             change = decide(*seen)
             if change is None:
                 return seen
-            if await self.commit(caller, change, seen.now) is Status.WRITTEN:
+            if (await self.commit(caller, change, seen.now)).status is Status.WRITTEN:
                 return Seen(change.after, seen.now)
 
-    async def commit(self, caller: Caller | None, change: Change, read_at: datetime) -> Status:
+    async def commit(self, caller: Caller | None, change: Change, read_at: datetime) -> Written:
         event, topics = spans.action_event(change, caller), _topics(change)
         write = actions.change_action(self._database, change, read_at, event, topics)
         written = await self.publish(write, event, topics, caller, change.after.traceparent)
         _take_in(change.after, written)
         if written.status is Status.WRITTEN and written.at:
             self._recent.remember(change.after, written.at)
-        if event and topics and written.event_id:
-            _log(event)
-        return written.status
+        return written
 
     async def admit(
         self,
@@ -102,8 +100,6 @@ class Journal:
         )
         written = await self.publish(write, event, topics, caller, action.traceparent)
         _take_in(action, written)
-        if topics and written.event_id:
-            _log(event)
         if written.at:
             skew = written.at - action.created_at
             action.created_at = action.state_since = action.updated_at = written.at
@@ -123,23 +119,24 @@ class Journal:
     ) -> Written:
         """Awaits a write, then sends its span and wakes its waiters, even if the caller leaves."""
 
-        async def finish() -> Written | Refusal:
-            try:
-                written = await write
-            except Refusal as refusal:
-                return refusal  # raised with no caller left, asyncio would log it as a crash
-            if event and written.event_id:
-                event.id, event.at = written.event_id, written.at
+        def announce(done: "asyncio.Future[Written]") -> None:
+            if done.cancelled() or done.exception() or not event:
+                return
+            if event_id := done.result().event_id:
+                event.id, event.at = event_id, done.result().at
                 sampled = self.span_of(caller).sampled if caller else first_span.endswith("1")
                 self._tracer.emit(spans.transition_span(event, sampled=sampled))
                 self._meters.count_event(event)
                 self._waiters.wake(topics)
-            return written
+                if topics and not event.for_run:
+                    _log(event)
 
-        ending = await asyncio.shield(finish())
-        if isinstance(ending, Refusal):
-            raise ending
-        return ending
+        writing = asyncio.ensure_future(write)
+        try:
+            await asyncio.wait([writing])
+        finally:
+            writing.add_done_callback(announce)  # added last, it runs once the answer has left
+        return writing.result()
 
     def span_of(self, caller: Caller) -> SpanRef:
         sampled = self._tracer.samples(caller.trace_id, caller.parent)

@@ -41,10 +41,9 @@ async def resume(
             action = seen.action
             _require_same_policy(gate, action)
             if _is_usable(action, attempt) and not action.queue:
-                used = await _use(gate, caller, seen, attempt, context_json)
-                if used is None:
-                    continue
-                return await _with_checkpoint(gate, answers.to_resume(used, attempt.claim_id))
+                if answer := await _use(gate, caller, seen, attempt, context_json):
+                    return answer
+                continue
             answer = answers.to_resume(action, attempt.claim_id)
             if answer.verdict is Verdict.HOLD and action.deadline:
                 waiter.seen = action.id, action.version
@@ -83,11 +82,10 @@ async def resume_next(
                     seen = await gate.journal.read(None, action_id)
                     if not _is_usable(seen.action, attempt):
                         continue
-                    used = await _use(gate, caller, seen, attempt, None)
-                    if used and used.state is State.RUNNING:
-                        caller.follow(used.traceparent)
-                        answer = answers.to_resume(used, attempt.claim_id)
-                        return await _with_checkpoint(gate, answer)
+                    answer = await _use(gate, caller, seen, attempt, None)
+                    if answer and answer.verdict is Verdict.ALLOW:
+                        caller.follow(seen.action.traceparent)
+                        return answer
             if not candidates and not await waiter.wait():
                 return None
 
@@ -107,7 +105,7 @@ def _require_same_policy(gate: Gate, action: Action) -> None:
 
 async def _use(
     gate: Gate, caller: Caller, seen: Seen, attempt: Attempt, context_json: str | None
-) -> Action | None:
+) -> Answer | None:
     """Grants, reopens or denies, as today's policy says. None if the action moved meanwhile."""
     action, now = seen
     policy = gate.policies.current
@@ -134,9 +132,12 @@ async def _use(
             list(changed_facts),
         )
         change = use_approval(action, today, attempt, now)
-        status = await gate.journal.commit(caller, change, now)
-        if status is not Status.MISCOUNTED:
-            return change.after if status is Status.WRITTEN else None
+        written = await gate.journal.commit(caller, change, now)
+        if written.status is Status.WRITTEN:
+            answer = answers.to_resume(change.after, attempt.claim_id)
+            return answer if written.has_run is False else await _with_checkpoint(gate, answer)
+        if written.status is not Status.MISCOUNTED:
+            return None
         recount = True
 
 

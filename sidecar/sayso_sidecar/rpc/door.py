@@ -143,6 +143,11 @@ class Door:
         served = bool(owners & self._services)
         timer = self._meters.request_timer(method.name)
 
+        soon = asyncio.get_running_loop().call_soon
+
+        def trace(rpc: Rpc, code: Code, ended: int) -> None:
+            self._tracer.emit(_span(name, identity, rpc, code, ended))
+
         async def serve(_requests: object, context: Context) -> bytes | None:
             began = perf_counter()
             rpc = Rpc(context, self._authenticator)
@@ -173,7 +178,7 @@ class Door:
                 self._intake.release(request)
                 timer.observe(perf_counter() - began)
                 if self._tracer.enabled:
-                    self._tracer.emit(_span(name, identity, rpc, code))
+                    soon(trace, rpc, code, time_ns())  # once the answer has left
             del request  # gRPC keeps an aborted call's frames until the next garbage collection
             return await _abort(context, reason, message)
 
@@ -183,11 +188,9 @@ class Door:
         return grpc.stream_unary_rpc_method_handler(serve)
 
 
-def _span(name: str, identity: Attributes, rpc: Rpc, code: Code) -> Span:
+def _span(name: str, identity: Attributes, rpc: Rpc, code: Code, ended: int) -> Span:
     attributes = (*identity, ("rpc.status_code", code.name), *rpc.attributes)
-    span = Span(
-        name, rpc.trace_id, rpc.span_id, rpc.parent, rpc.started, time_ns(), attributes, True
-    )
+    span = Span(name, rpc.trace_id, rpc.span_id, rpc.parent, rpc.started, ended, attributes, True)
     if code in _SERVER_FAULTS:
         span.error = code.name
         span.attributes += (("error.type", code.name),)

@@ -37,6 +37,7 @@ _OPTIONS = (
     # Or gRPC widens its window until it buffers every request that is sent.
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", SMALL_BYTES),
+    ("grpc.enable_channelz", 0),
     # Clients may ping through a long wait, to notice a dead connection.
     ("grpc.http2.min_ping_interval_without_data_ms", 5000),
     ("grpc.keepalive_permit_without_calls", 1),

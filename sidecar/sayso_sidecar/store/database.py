@@ -1,4 +1,4 @@
-"""The connection pool. Every way in which Postgres can fail to answer becomes one refusal."""
+"""The way to the database. Every way for Postgres not to answer becomes one refusal."""
 
 import asyncio
 import logging
@@ -6,11 +6,13 @@ import os
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, Self
 
 import asyncpg
 
 from sayso_sidecar.errors import Reason, Refusal, UserError, overloaded
+from sayso_sidecar.store.pool import Connection, Pool
 from sayso_sidecar.text import visible
 
 log = logging.getLogger(__name__)
@@ -37,7 +39,7 @@ _OUTAGES = (
 )
 
 
-async def connect(url: str) -> "asyncpg.Connection[Any]":
+async def connect(url: str) -> Connection:
     """One connection of its own, for a command or for the start of a sidecar."""
     try:
         return await asyncpg.connect(url, timeout=TIMEOUT_SECONDS, statement_cache_size=0)
@@ -80,7 +82,7 @@ async def _is_pooled(url: str) -> bool:
 
 
 class Database:
-    def __init__(self, url: str, pool: "asyncpg.Pool[Any]", *, pooled: bool) -> None:
+    def __init__(self, url: str, pool: Pool, *, pooled: bool) -> None:
         self.url = url
         # Behind a pooler a session ends with its transaction: no LISTEN, no prepared statements.
         self.pooled = pooled
@@ -92,21 +94,15 @@ class Database:
     @asynccontextmanager
     async def open(cls, url: str, pool_size: int) -> AsyncIterator[Self]:
         pooled = await _is_pooled(url)
-        pool = await asyncpg.create_pool(
-            url,
-            min_size=0,
-            max_size=pool_size,
-            timeout=TIMEOUT_SECONDS,
-            reset=_keep_session,
-            statement_cache_size=0 if pooled else 200,
-        )
+        settings = {"timeout": TIMEOUT_SECONDS, "statement_cache_size": 0 if pooled else 200}
+        pool = Pool(partial(asyncpg.connect, url, **settings), pool_size)
         try:
             yield cls(url, pool, pooled=pooled)
         finally:
-            pool.terminate()
+            pool.close()
 
     @asynccontextmanager
-    async def connection(self) -> AsyncIterator["asyncpg.pool.PoolConnectionProxy[Any]"]:
+    async def connection(self) -> AsyncIterator[Connection]:
         """Everything done with it, the wait for it included, shares one timeout."""
         if self._queued >= MOST_QUEUED:
             raise overloaded(f"{MOST_QUEUED:,} requests are waiting for the database")
@@ -116,12 +112,12 @@ class Database:
                 connection = await self._pool.acquire()
                 try:
                     yield connection
-                except asyncio.CancelledError:
-                    # Taking it back would wait for an answer that may never come.
+                except (asyncio.CancelledError, *_OUTAGES):
+                    # An answer may never come, and after a failover this server may be a standby.
                     connection.terminate()
                     raise
                 finally:
-                    await self._pool.release(connection)
+                    self._pool.release(connection)
         except _OUTAGES as error:
             if not self.outage:
                 log.warning("The database is not answering: %s", _describe(error))
@@ -146,10 +142,6 @@ class Database:
 
     async def column(self, query: str, *arguments: object) -> list[Any]:
         return [row[0] for row in await self.rows(query, *arguments)]
-
-
-async def _keep_session(_connection: object) -> None:
-    """No query changes a session, so the pool's reset would be a wasted round trip."""
 
 
 def _describe(error: BaseException) -> str:

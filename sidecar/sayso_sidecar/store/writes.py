@@ -28,6 +28,7 @@ class Written(NamedTuple):
     event_id: int | None = None
     shares: str | None = None
     found_id: object = None
+    has_run: bool | None = None
 
 
 async def write(database: Database, query: str, *arguments: object) -> Written:
@@ -36,8 +37,8 @@ async def write(database: Database, query: str, *arguments: object) -> Written:
     except (asyncpg.UniqueViolationError, asyncpg.DeadlockDetectedError):
         # An edit can give an action a name just as a call of that name is being admitted.
         return Written(Status.STALE)
-    status, at, event_id, shares, found_id = row
-    return Written(Status(status), at, event_id, shares, found_id)
+    status, *rest = row
+    return Written(Status(status), *rest)
 
 
 def event_arguments(event: Event | None, topics: Sequence[str]) -> tuple[str | None, str | None]:

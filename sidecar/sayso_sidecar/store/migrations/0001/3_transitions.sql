@@ -12,7 +12,9 @@ CREATE TYPE sayso.write_result AS (
     -- The action's shares as they were counted.
     shares jsonb,
     -- With 'found', the action that the call names or joins.
-    found_id uuid
+    found_id uuid,
+    -- With a grant, whether there is a checkpoint to fetch.
+    has_run boolean
 );
 
 CREATE FUNCTION sayso.record_event(event json, moment timestamptz, topics text) RETURNS bigint
@@ -234,11 +236,15 @@ BEGIN
         RETURN result;
     END IF;
     IF claim IS NOT NULL THEN
-        PERFORM sayso.take_claim(claim, new.agent, new.policy_name, false, new.id);
-        IF sayso.claimed_by(claim, new.agent, new.policy_name, false) <> new.id THEN
-            result.status := 'claim_reused';
-            RETURN result;
+        IF NOT sayso.take_claim(claim, new.agent, new.policy_name, false, new.id) THEN
+            IF sayso.claimed_by(claim, new.agent, new.policy_name, false) <> new.id THEN
+                result.status := 'claim_reused';
+                RETURN result;
+            END IF;
         END IF;
+        result.has_run := EXISTS (
+            SELECT FROM sayso.runs
+            WHERE (policy_name, agent, run_id) = (new.policy_name, new.agent, new.run_id));
     END IF;
 
     UPDATE sayso.actions AS a SET
