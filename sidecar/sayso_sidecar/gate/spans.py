@@ -14,7 +14,7 @@ _SPAN_NANOSECONDS = 1000  # a commit is an instant, but viewers hide a span of n
 
 
 def rule_names(matches: tuple[Match, ...], *, shadow: bool = False) -> tuple[str, ...]:
-    return tuple(match.name for match in matches if match.shadow is shadow)
+    return tuple([match.name for match in matches if match.shadow is shadow])
 
 
 def action_event(

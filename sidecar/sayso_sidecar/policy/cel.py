@@ -71,6 +71,7 @@ class Expression:
                 raise ValueError(f"{pattern} is not a regular expression that RE2 accepts")
         self._shown = shorten(visible(str(self)), 160)
         self.paths = tuple(dict.fromkeys(_paths(text)))
+        self._longest_first = sorted(self.paths, key=lambda path: -len(path.steps))
 
     def __str__(self) -> str:
         return " ".join(self.text.split())
@@ -92,7 +93,9 @@ class Expression:
     def _evaluate(self, scene: Scene) -> bool:
         if self in scene.known:
             return scene.known[self]
-        data = self._data(scene.view) | {"now": scene.now}
+        data = self._data(scene.view)
+        if "now" in self.text:
+            data["now"] = scene.now
         try:
             answer = self._program.eval(data=data)
         except RuntimeError:
@@ -112,7 +115,7 @@ class Expression:
     def _data(self, view: JsonObject) -> dict[str, object]:
         """Only the parts of the call that the expression names, so that the rest costs nothing."""
         data: dict[str, object] = {}
-        for path in sorted(self.paths, key=lambda path: -len(path.steps)):
+        for path in self._longest_first:
             _refuse_twins(path, view)
             whole, key = view[path.root], path.steps[1] if path.steps[1:] else None
             if isinstance(whole, dict) and isinstance(key, str):

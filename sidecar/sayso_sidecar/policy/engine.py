@@ -164,6 +164,8 @@ class Policy:
 
 
 def _combine(matches: list[Match], shares: list[Share]) -> Ruling:
+    if len(matches) == 1 and not (only := matches[0]).shadow:  # as for most calls
+        return Ruling(only.effect, (only,), shorten(only.reason, 4 * REASON_WIDTH), tuple(shares))
     matches.sort(key=lambda match: (match.shadow, -STRICTNESS[match.effect], match.name == DEFAULT))
     if not matches or matches[0].shadow:
         return Ruling(Effect.ALLOW, tuple(matches), "No rule stops this result.")

@@ -145,8 +145,7 @@ def _bracketed(text: str) -> Step:
 
 def has_twin(mapping: JsonObject, key: str) -> bool:
     """Whether a tool that ignores the case of keys might read another value than we do."""
-    folded = key.casefold()
-    return any(other != key and other.casefold() == folded for other in mapping)
+    return list(map(str.casefold, mapping)).count(key.casefold()) > (key in mapping)
 
 
 @dataclass(frozen=True, slots=True)

@@ -54,7 +54,9 @@ BEGIN
 END $$;
 
 -- The open action, or standing rejection, that a call joins. The call becomes a name for it.
-CREATE FUNCTION sayso.join_action(call sayso.actions) RETURNS uuid LANGUAGE plpgsql AS $$
+-- A scan looks cheapest while the table is small, and that plan would outlive its smallness.
+CREATE FUNCTION sayso.join_action(call sayso.actions) RETURNS uuid
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     joined record;
 BEGIN
