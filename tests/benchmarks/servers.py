@@ -1,10 +1,10 @@
 """Two small servers, each run as a process: `servers.py empty|sink ADDRESS`."""
 
-import asyncio
 import sys
 from collections import Counter
 
 import grpc
+import uvloop
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 spans = Counter()
@@ -45,4 +45,4 @@ async def main(role, address):
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*sys.argv[1:]))
+    uvloop.run(main(*sys.argv[1:]))

@@ -45,7 +45,8 @@ def _load(rig, sidecar, arguments=ARGUMENTS, verdict=pb.VERDICT_ALLOW):
 
 def run(rig):
     spans_before = rig.spans_received("sayso")
-    sidecar, large, peer = rig.sidecar(policy(10)), rig.sidecar(policy(1000)), cerbos.Cerbos(rig)
+    sidecar, large = (rig.sidecar(policy(n), flags=["--services", "gate"]) for n in (10, 1000))
+    peer = cerbos.Cerbos(rig)
     refusals = [_load(rig, sidecar, arguments, pb.VERDICT_DENY) for arguments in DENIED]
     for load in refusals + [peer.load(arguments, cerbos.DENY) for arguments in DENIED]:
         load.latencies(1)

@@ -12,11 +12,13 @@ BEGIN
         ) OR EXISTS (
             SELECT FROM sayso.call_log WHERE (policy_name, agent, run_id) = (scope, holder, run)
                 AND run_id <> '' AND at >= cutoff
-        ) OR EXISTS (
-            SELECT FROM sayso.actions WHERE (policy_name, agent, run_id) = (scope, holder, run)
+        ) OR (
+            -- Newest first, so that a long run that is still going is not read from its start.
+            SELECT true FROM sayso.actions WHERE (policy_name, agent, run_id) = (scope, holder, run)
                 AND run_id <> ''
                 AND (updated_at >= cutoff OR state IN ('pending', 'approved', 'running', 'in_doubt'))
-        )
+            ORDER BY created_at DESC LIMIT 1
+        ) IS TRUE
     );
 END $$;
 
