@@ -159,6 +159,13 @@ def test_the_overviews_tool_has_its_results_judged(sidecar, run_id):
     assert not sidecar.admin.list(run_id=run_id, states=["ACTION_STATE_PENDING"])
 
 
+@pytest.mark.parametrize("result", ["pin", "draft"])
+def test_the_message_for_the_model_does_not_quote_a_withheld_result(calls, result):
+    answer = finish(calls.check_result("read_note", {}, result))
+    assert f'"{result}"' in answer.reason
+    assert result not in answer.message
+
+
 def test_a_fingerprint_ignores_key_order_and_sees_a_default():
     schema = {"type": "string", "default": "EUR"}
     assert _tools.fingerprint(schema) == _tools.fingerprint(dict(reversed(schema.items())))

@@ -46,11 +46,12 @@ _CALL_MESSAGES = {
     State.EXPIRED: "This call expired and has not run. {reason}",
     State.CANCELLED: "This call was cancelled and has not run. {reason}",
 }
+# A policy's reason can quote the result that it withholds, so the model is not given it.
 _RESULT_MESSAGES = {
-    State.PENDING: "This result is waiting for a person's review. {reason}",
+    State.PENDING: "This result is waiting for a person's review.",
     State.APPROVED: "This result has been approved.",
     State.SUCCEEDED: "This result has already been released.",
-    State.DENIED: "Policy does not allow this result to be used. {reason}",
+    State.DENIED: "Policy does not allow this result to be used.",
     State.REJECTED: "A reviewer rejected this result. {reason}",
     State.EXPIRED: "The review of this result expired. {reason}",
     State.CANCELLED: "The review of this result was cancelled. {reason}",
