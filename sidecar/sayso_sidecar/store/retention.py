@@ -17,7 +17,7 @@ BATCH = 100
 
 class Terms(NamedTuple):
     cutoff: datetime
-    windows_json: str  # 8_retention.sql explains it
+    windows_json: str  # 7_retention.sql explains it
 
 
 class Spent(NamedTuple):
