@@ -1,4 +1,4 @@
-"""The two policies that the campaign swaps, and what each asks for, worked out by hand."""
+"""The two policies that the campaign swaps, and what each asks for, worked out independently."""
 
 from dataclasses import dataclass
 from functools import cached_property
