@@ -108,7 +108,7 @@ export async function* watch(
   where: Filter,
   signal = current().signal,
 ): AsyncGenerator<Action, void> {
-  if ("actionId" in where && !where.actionId) {
+  if ("actionId" in where && !Object.values(where).some(Boolean)) {
     throw new TypeError("actionId is empty. Only a held or tracked call has one.");
   }
   // A wrong id or address would be watched for ever.
