@@ -10,7 +10,7 @@ from tests.support import wait_until
 
 _AGE_ACTION = """
 UPDATE sayso.actions SET
-    created_at = created_at - $2::interval, deadline = deadline - $2,
+    version = version + 1, created_at = created_at - $2::interval, deadline = deadline - $2,
     escalate_at = escalate_at - $2,
     votes = (
         SELECT coalesce(

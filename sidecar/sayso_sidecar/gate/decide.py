@@ -1,6 +1,7 @@
 """Takes a reviewer's decision."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from sayso_sidecar.auth.principal import Role
 from sayso_sidecar.errors import Reason, Refusal
@@ -9,7 +10,7 @@ from sayso_sidecar.gate.caller import Caller
 from sayso_sidecar.gate.core import Gate
 from sayso_sidecar.gate.edits import Replacements, edit_digest, judge_edit
 from sayso_sidecar.lifecycle import decisions
-from sayso_sidecar.lifecycle.action import Vote
+from sayso_sidecar.lifecycle.action import Action, Change, Vote
 from sayso_sidecar.store.actions import Seen
 from sayso_sidecar.store.writes import Status
 
@@ -35,28 +36,25 @@ async def decide(gate: Gate, caller: Caller, decision: Decision) -> Seen:
         raise fields.invalid("A rejection takes no edit. Say what is wrong in the comment.")
     groups = tuple(sorted(caller.principal.groups))
 
+    def vote_at(now: datetime) -> Vote:
+        approves, revision = decision.approves, decision.revision
+        return Vote(reviewer, groups, delegate, approves, comment, revision, sent_edit, now)
+
+    def as_it_stands(action: Action, now: datetime) -> Change | None:
+        if decisions.is_repeat(action, vote := vote_at(now)):
+            return None
+        decisions.require_standing(action, vote)
+        return (decisions.approve if vote.approves else decisions.reject)(action, vote)
+
+    if not replacements:
+        return await gate.journal.update(caller, decision.action_id, as_it_stands)
     recount = False
     while True:
         action, now = seen = await gate.journal.read(caller, decision.action_id)
-        vote = Vote(
-            reviewer,
-            groups,
-            delegate,
-            decision.approves,
-            comment,
-            decision.revision,
-            sent_edit,
-            now,
-        )
-        if decisions.is_repeat(action, vote):
+        if (change := as_it_stands(action, now)) is None:
             return seen
-        decisions.require_standing(action, vote)
-        if not decision.approves:
-            change = decisions.reject(action, vote)
-        elif replacements and (edit := await judge_edit(gate, seen, replacements, recount=recount)):
-            change = decisions.approve_edited(action, vote, edit)
-        else:
-            change = decisions.approve(action, vote)
+        if edit := await judge_edit(gate, seen, replacements, recount=recount):
+            change = decisions.approve_edited(action, vote_at(now), edit)
         status = (await gate.journal.commit(caller, change, now)).status
         if status is Status.WRITTEN:
             return Seen(change.after, now)

@@ -13,7 +13,7 @@ from sayso_sidecar.errors import Reason, Refusal
 from sayso_sidecar.gate import fields, spans, waiting
 from sayso_sidecar.gate.caller import Caller
 from sayso_sidecar.gate.meters import Meters
-from sayso_sidecar.gate.recent import RecentGrants
+from sayso_sidecar.gate.recent import Recent
 from sayso_sidecar.lifecycle.action import Action, Change
 from sayso_sidecar.lifecycle.deadlines import due_change
 from sayso_sidecar.lifecycle.runs import Checkpoint
@@ -41,7 +41,7 @@ class Journal:
         self._tracer = tracer
         self._waiters = waiters
         self._meters = meters
-        self._recent = RecentGrants()
+        self._recent = Recent()
 
     async def read(self, caller: Caller | None, action_id: str, *, look_only: bool = False) -> Seen:
         """A look is no part of the action's story, and stays out of its trace."""
@@ -56,16 +56,23 @@ class Journal:
                 return seen
             await self.commit(None, due, seen.now)
 
+    def recall(self, caller: Caller, action_id: str) -> Seen | None:
+        """The action as this process left it. Good only for building a change to commit."""
+        seen = self._recent.take(action_id)
+        if seen is None or not caller.may_read(seen.action):
+            return None
+        caller.follow(seen.action.traceparent)
+        return seen
+
     async def update(
         self, caller: Caller, action_id: str, decide: Callable[[Action, datetime], Change | None]
     ) -> Seen:
-        if (seen := self._recent.take(action_id)) and caller.may_read(seen.action):
-            caller.follow(seen.action.traceparent)
+        if seen := self.recall(caller, action_id):
             try:
                 change = decide(*seen)
             except Refusal:
                 change = None  # only the stored action can justify a refusal
-            if change and (await self.commit(caller, change, _UNREAD)).status is Status.WRITTEN:
+            if change and (await self.commit(caller, change, seen.now)).status is Status.WRITTEN:
                 return Seen(change.after, seen.now)
         while True:
             seen = await self.read(caller, action_id)
@@ -77,7 +84,10 @@ class Journal:
 
     async def commit(self, caller: Caller | None, change: Change, read_at: datetime) -> Written:
         event, topics = spans.action_event(change, caller), _topics(change)
-        write = actions.change_action(self._database, change, read_at, event, topics)
+        if caller and change.before and change.before.expires_at:
+            read_at = _UNREAD  # it may have been recalled
+        urgent = topics if _is_awaited(change) else []
+        write = actions.change_action(self._database, change, read_at, event, urgent)
         written = await self.publish(write, event, topics, caller, change.after.traceparent)
         _take_in(change.after, written)
         if written.status is Status.WRITTEN and written.at:
@@ -95,8 +105,9 @@ class Journal:
         action = change.after
         event, topics = spans.action_event(change, caller, checkpoint), _topics(change)
         assert event
+        urgent = topics if _is_awaited(change) else []
         write = actions.admit_action(
-            self._database, action, event, topics, claim_id, checkpoint, run_claim_id
+            self._database, action, event, urgent, claim_id, checkpoint, run_claim_id
         )
         written = await self.publish(write, event, topics, caller, action.traceparent)
         _take_in(action, written)
@@ -178,8 +189,14 @@ def _log(event: Event) -> None:
     )
 
 
+def _is_awaited(change: Change) -> bool:
+    """Whether other replicas should hear at once. NOTIFY wakes them all; watchers there poll."""
+    was_pending = change.before and change.before.state is State.PENDING
+    return bool(was_pending or change.after.queue or change.after.state is State.APPROVED)
+
+
 def _topics(change: Change) -> list[str]:
-    """Empty for a call that was never held: its commits stay free of NOTIFY."""
+    """Empty for a call that was never held."""
     action = change.after
     was_held = action.requirements or action.state in WAITING or action.state is State.IN_DOUBT
     if change.step is None or not was_held:

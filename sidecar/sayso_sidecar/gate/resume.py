@@ -37,7 +37,9 @@ async def resume(
     with gate.waiters.on(waiting.action_topic(action_id), wait_seconds) as waiter:
         while True:
             caller.confirm()
-            seen = await gate.journal.read(caller, action_id)
+            seen = gate.journal.recall(caller, action_id)
+            if not (seen and _is_usable(seen.action, attempt) and not seen.action.queue):
+                seen = await gate.journal.read(caller, action_id)
             action = seen.action
             _require_same_policy(gate, action)
             if _is_usable(action, attempt) and not action.queue:

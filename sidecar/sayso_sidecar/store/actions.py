@@ -16,7 +16,7 @@ from sayso_sidecar.store.writes import Written, event_arguments, write
 MOST_PENDING = 10_000
 
 ACTION = Codec(Action)
-_PAYLOADS = (
+PAYLOADS = (
     "arguments_json",
     "context_json",
     "result_json",
@@ -71,7 +71,7 @@ async def change_action(
 ) -> Written:
     before, after = change.before, change.after
     assert before
-    unchanged = {name for name in _PAYLOADS if getattr(before, name) == getattr(after, name)}
+    unchanged = {name for name in PAYLOADS if getattr(before, name) == getattr(after, name)}
     shares = after.counted_shares
     moves_totals = shares != before.counted_shares or (shares and change.grants)
     return await write(

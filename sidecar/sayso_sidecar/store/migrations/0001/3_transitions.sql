@@ -21,6 +21,7 @@ CREATE FUNCTION sayso.record_event(event json, moment timestamptz, topics text) 
 LANGUAGE plpgsql AS $$
 DECLARE
     event_id bigint;
+    may_be_news boolean;
 BEGIN
     INSERT INTO sayso.events (
         subject_id, for_run, at, kind, from_state, to_state, revision, actor, note, payload,
@@ -29,10 +30,13 @@ BEGIN
     SELECT subject_id, for_run, moment, kind, from_state, to_state, revision, actor, note, payload,
         detail, trace_id, span_id, parent_span_id, link, digest_before, digest_after
     FROM json_populate_record(NULL::sayso.events, event)
-    RETURNING id INTO event_id;
+    RETURNING id, NOT for_run AND to_state NOT IN ('running', 'succeeded', 'failed', 'denied')
+    INTO event_id, may_be_news;
+    IF may_be_news THEN
+        PERFORM sayso.address_messages(event_id);
+    END IF;
     -- NOTIFY serialises commits, so it is kept for changes that someone may be waiting on.
     IF topics IS NOT NULL THEN
-        PERFORM sayso.address_messages(event_id);
         PERFORM pg_notify('sayso_wake', topics);
     END IF;
     RETURN event_id;
