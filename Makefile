@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# More workers than a small machine has cores, since tests wait on other processes.
+PYTEST := $(BIN)/pytest -q -n 4 --dist loadfile
 NPM := npm --silent --prefix clients/typescript
 NODE_MODULES := clients/typescript/node_modules/.package-lock.json
 
@@ -9,14 +11,13 @@ demo: .venv/test.ok
 	$(BIN)/sayso demo
 
 test: .venv/test.ok
-	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not external"
+	$(PYTEST) -m "not external" $(ARGS)
 
 # Needs the programs that .ci/run installs.
 test-all: test test-external
 
 test-external: .venv/test.ok .venv/frameworks.ok .venv/browser.ok .venv/fuzz.ok
-	PATH="$(CURDIR)/.tools/programs/bin:$$PATH:/usr/sbin" \
-		$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup -m external $(ARGS)
+	PATH="$(CURDIR)/.tools/programs/bin:$$PATH:/usr/sbin" $(PYTEST) -m external $(ARGS)
 
 bench: .venv/test.ok .venv/bench.ok .tools/cerbos.ok
 	$(BIN)/python -m tests.benchmarks $(ARGS)

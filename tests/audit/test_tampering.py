@@ -142,7 +142,8 @@ def test_tampering_is_found_though_sealing_goes_on(record, case):
 def test_arguments_swapped_for_the_grant_and_then_put_back(record):
     record.sidecar.sam.approve(record.pending)
     swap = (
-        "UPDATE actions SET arguments_json = replace(arguments_json, '{}', '{}') WHERE id = PENDING"
+        "UPDATE actions SET arguments_json = replace(arguments_json, '{}', '{}'), "
+        "version = version + 1 WHERE id = PENDING"
     )
     tamper(record, swap.format(903, 999))
     grant = record.sidecar.agent.resume(record.pending)

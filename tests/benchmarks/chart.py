@@ -3,11 +3,11 @@
 from html import escape
 
 PEERS = ("Cerbos", "CTRLRun", "LangGraph")
-LEFT, UNIT, STEP = 330, 220, 30
+LEFT, UNIT, STEP = 330, 170, 30
 
 
 def draw(rows):
-    rows = [row for row in rows if row.work.endswith(PEERS)]
+    rows = [row for row in rows if row.work.endswith(PEERS) and "The same" not in row.work]
     height = STEP * len(rows) + 56
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 760 {height}" width="760" '
@@ -17,7 +17,7 @@ def draw(rows):
     ]
     for number, row in enumerate(rows):
         cost = 1 / row.ratio if row.more_is_better else row.ratio
-        top, width = 34 + STEP * number, min(cost, 1.7) * UNIT
+        top, width = 34 + STEP * number, min(cost, 2.4) * UNIT
         label = row.work.replace("Untracked checks a second", "Time for a check, under load")
         colour = "#2f6fde" if cost <= 1 else "#c2571a"
         parts += [

@@ -4,6 +4,7 @@ import re
 import struct
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median, quantiles
@@ -81,6 +82,12 @@ def rate_row(work, ours, peer, **targets):
     return Row(work, *figures, ratio, more_is_better=True, **targets)
 
 
+def shared_rate(loads, count):
+    """Two servers share the requests. They are done when the slower one is."""
+    with ThreadPoolExecutor() as threads:
+        return 2 * min(threads.map(lambda load: load.rate(count // 2, connections=2), loads))
+
+
 class Load:
     """Sends one request many times with h2load, and checks the answers.
 
@@ -101,9 +108,10 @@ class Load:
         self._burst(count, "-c1", "-m1", f"--log-file={log}")
         return [int(line.split("\t")[2]) for line in log.read_text().splitlines()]
 
-    def rate(self, count):
-        """Requests a second, with 32 in flight."""
-        return float(re.search(r"([\d.]+) req/s", self._burst(count, "-c4", "-m8"))[1])
+    def rate(self, count, connections=4):
+        """Requests a second, with eight in flight on each connection."""
+        said = self._burst(count, f"-c{connections}", "-m8")
+        return float(re.search(r"([\d.]+) req/s", said)[1])
 
     def _burst(self, count, *flags):
         with grpc.insecure_channel(self._address) as channel:

@@ -5,12 +5,13 @@ import json
 from sayso.v1 import gate_pb2
 from sayso.v1 import types_pb2 as pb
 from tests.benchmarks import cerbos
-from tests.benchmarks.measure import Load, Row, interleave, latency_row, rate_row
+from tests.benchmarks.measure import Load, Row, interleave, latency_row, rate_row, shared_rate
 from tests.benchmarks.rig import resident_megabytes
 from tests.support import wait_until
 
 METHOD = "/sayso.v1.GateService/CheckAction"
 ARGUMENTS = {"customer_id": "c-1042", "region": "eu", "limit": 20, "query": "late delivery"}
+GATE_ONLY = ["--services", "gate"]
 DENIED = [ARGUMENTS | {"limit": 1001}, ARGUMENTS | {"region": "us"}]
 
 
@@ -45,7 +46,7 @@ def _load(rig, sidecar, arguments=ARGUMENTS, verdict=pb.VERDICT_ALLOW):
 
 def run(rig):
     spans_before = rig.spans_received("sayso")
-    sidecar, large = (rig.sidecar(policy(n), flags=["--services", "gate"]) for n in (10, 1000))
+    sidecar, large = (rig.sidecar(policy(n), flags=GATE_ONLY) for n in (10, 1000))
     peer = cerbos.Cerbos(rig)
     refusals = [_load(rig, sidecar, arguments, pb.VERDICT_DENY) for arguments in DENIED]
     for load in refusals + [peer.load(arguments, cerbos.DENY) for arguments in DENIED]:
@@ -73,12 +74,16 @@ def run(rig):
 
     del loads["many_rules"]
     count = max(32, rig.count(10_000))
+    pair = [_load(rig, rig.sidecar(policy(10), flags=GATE_ONLY)) for _ in range(2)]
     rates = interleave(
-        rig.rounds, **{name: lambda load=load: load.rate(count) for name, load in loads.items()}
+        rig.rounds,
+        pair=lambda: shared_rate(pair, count),
+        **{name: lambda load=load: load.rate(count) for name, load in loads.items()},
     )
     yield rate_row(
         "Untracked checks a second / Cerbos", rates["ours"], rates["theirs"], must=1.0, goal=1.5
     )
+    yield rate_row("The same with two sidecars / Cerbos", rates["pair"], rates["theirs"])
     yield rate_row("Untracked checks a second / empty handler", rates["ours"], rates["empty"])
 
     if rig.long:
@@ -87,7 +92,8 @@ def run(rig):
     # Counted at the far end, so that a loss which the sidecar did not notice shows too.
     checks = sum(load.sent for load in (ours, *refusals))
     wait_until(lambda: sidecar.sql("SELECT count(*) FROM sayso.call_log")[0][0] == checks)
-    wait_until(lambda: rig.spans_received("sayso") - spans_before >= checks + many_rules.sent)
+    spans = checks + sum(load.sent for load in (many_rules, *pair))
+    wait_until(lambda: rig.spans_received("sayso") - spans_before >= spans)
     wait_until(lambda: rig.spans_received("cerbos") and peer.log.stat().st_size)
 
 

@@ -10,7 +10,10 @@ from sayso.v1 import types_pb2 as pb
 
 FOLDER = Path(__file__).resolve().parents[3] / "shared" / "tool-calls"
 
-pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="the recorded calls are not here")
+pytestmark = [
+    pytest.mark.external,
+    pytest.mark.skipif(not FOLDER.is_dir(), reason="the recorded calls are not here"),
+]
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from tests.faults.record import span_of
 from tests.faults.stage import Stage
 from tests.support import sql
 
-pytestmark = [pytest.mark.external, pytest.mark.xdist_group("faults"), pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.external, pytest.mark.timeout(900)]
 
 SEED = 1
 

@@ -69,7 +69,8 @@ def test_checks_reviews_and_refusals_are_counted(sidecar):
     sidecar.agent.check("get_order", dry_run=True)
     approved, _ = (sidecar.agent.check("refund", {"amount": 800}) for _ in range(2))
     waited = (
-        "UPDATE sayso.actions SET state_since = now() - interval '100s' WHERE state = 'pending'"
+        "UPDATE sayso.actions SET state_since = now() - interval '100s', version = version + 1 "
+        "WHERE state = 'pending'"
     )
     sidecar.sql(waited)
     sidecar.sam.approve(approved)
