@@ -85,7 +85,7 @@ async def _serve(settings: Settings, parts: Parts) -> None:
             extras.enter_context(datadir.announce(parts.data_dir, f"{scheme}{address}"))
         # What is loaded by now stays, and requests leave few cycles: spare them the collector.
         gc.freeze()
-        gc.set_threshold(10_000)
+        gc.set_threshold(2000)
         ready.set()
         log.info("Policy %s (%.12s), listening on %s", policy.name, policy.version, address)
         await stop.wait()

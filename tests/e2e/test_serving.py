@@ -51,10 +51,9 @@ def test_a_pods_gate_and_a_central_process_share_the_work(start_sidecar, open_di
 
     central.sam.approve(held)
     assert pod.agent.resume(held).verdict == pb.VERDICT_ALLOW
-    wait_until(lambda: "is running" in pod.log)
     lines = [json.loads(line) for line in pod.log.splitlines()]
     told = [line["trace_id"] for line in lines if line.get("action_id") == held.action_id]
-    assert told == [trace_id, trace_id]
+    assert told == [trace_id]
 
 
 def test_a_role_that_cannot_change_the_schema_serves_after_migrate(

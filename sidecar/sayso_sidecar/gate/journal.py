@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 # As the time of a read, it lets no change commit past the stored deadline.
 _UNREAD = datetime.min.replace(tzinfo=UTC)
+_ROUTINE = (State.RUNNING, State.SUCCEEDED)  # and so left out of the log
 
 
 class Journal:
@@ -139,7 +140,7 @@ class Journal:
                 self._tracer.emit(spans.transition_span(event, sampled=sampled))
                 self._meters.count_event(event)
                 self._waiters.wake(topics)
-                if topics and not event.for_run:
+                if topics and not event.for_run and event.to_state not in _ROUTINE:
                     _log(event)
 
         writing = asyncio.ensure_future(write)

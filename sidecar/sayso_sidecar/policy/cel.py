@@ -6,7 +6,6 @@ from decimal import Decimal
 from functools import cache
 
 from cel_expr_python import cel
-from cel_expr_python.ext import ext_strings
 
 from sayso_sidecar.jsontext import Json, JsonObject
 from sayso_sidecar.policy.conditions import Scene
@@ -44,12 +43,24 @@ _UNSAFE_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 @cache
-def _environment() -> cel.Env:
+def _environment(*, strings: bool) -> cel.Env:
     mapping = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
     variables = {"args": mapping, "context": mapping, "result": cel.Type.DYN}
     variables |= dict.fromkeys((*TEXT_ROOTS, "tool"), cel.Type.STRING)
     variables["now"] = cel.Type.TIMESTAMP
+    if not strings:
+        return cel.NewEnv(variables=variables)
+    from cel_expr_python.ext import ext_strings
+
     return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()])
+
+
+def _compile(text: str) -> cel.Expression:
+    """The string extension takes 3 MB, so it is loaded only for an expression that needs it."""
+    try:
+        return _environment(strings=False).compile(text)
+    except RuntimeError:
+        return _environment(strings=True).compile(text)
 
 
 class Expression:
@@ -58,7 +69,7 @@ class Expression:
     def __init__(self, text: str) -> None:
         self.text = text
         try:
-            self._program = _environment().compile(text)
+            self._program = _compile(text)
         except RuntimeError as fault:
             raise ValueError(_compile_advice(str(fault))) from None
         if self._program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
@@ -67,7 +78,7 @@ class Expression:
             if (names := found[1] or found[2] or found[3]) != names.casefold():
                 raise ValueError(f"`tool` is always in lower case; write {names.casefold()}")
         for pattern in _PATTERN.findall(text):
-            if _environment().compile(f"''.matches({pattern})").eval().type() == cel.Type.ERROR:
+            if _compile(f"''.matches({pattern})").eval().type() == cel.Type.ERROR:
                 raise ValueError(f"{pattern} is not a regular expression that RE2 accepts")
         self._shown = shorten(visible(str(self)), 160)
         self.paths = tuple(dict.fromkeys(_paths(text)))
