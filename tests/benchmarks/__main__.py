@@ -11,13 +11,13 @@ from tests.benchmarks import chart
 from tests.benchmarks.rig import Rig
 
 BENCHMARKS = {
-    "untracked": "untracked:run",
     "tracked": "tracked:run",
     "throughput": "growth:throughput",
     "limit": "growth:busy_limit",
     "waking": "waking:run",
     "stored": "growth:stored_actions",
     "inbox": "inbox:run",
+    "untracked": "untracked:run",  # last, since the disk stays busy after its million checks
 }
 
 

@@ -13,6 +13,7 @@ def rule(when):
     ("when", "args", "outcome"),
     [
         ("args.a > 500 && args.a / 2.0 == 400.0", {"a": 800}, True),
+        ("args.a.trim().lowerAscii() == 'usd'", {"a": " USD"}, True),
         ("args.a in [1, 2]", {"a": 2.0}, True),
         ("args.id == 10000000000000001", {"id": 10000000000000001}, True),
         ("args.id == 10000000000000001", '{"id": 10000000000000001.0}', True),
