@@ -96,3 +96,12 @@ def test_the_sweepers_end_each_forgotten_action_once(one, clock):
 
 def test_a_waiting_resume_is_told_of_the_expiry(one):
     assert said(one.agent.resume(one.agent.check("page"), wait=50)) == "deny expired"
+
+
+def test_the_stored_deadline_outranks_what_a_replica_remembers(one, clock):
+    held = one.agent.check("refund", {"amount": 800})
+    clock.sql(
+        "UPDATE sayso.actions SET deadline = now() - interval '1h' WHERE id = $1", held.action_id
+    )
+    with refused("FAILED_PRECONDITION", "WRONG_STATE"):
+        one.fiona.approve(held)

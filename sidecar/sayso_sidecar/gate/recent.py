@@ -5,7 +5,7 @@ from time import monotonic
 
 from sayso_sidecar.lifecycle.action import Action
 from sayso_sidecar.lifecycle.deadlines import due_change
-from sayso_sidecar.lifecycle.states import TIMED
+from sayso_sidecar.lifecycle.states import TIMED, State
 from sayso_sidecar.store.actions import PAYLOADS, Seen
 
 _MOST = 256
@@ -21,6 +21,8 @@ class Recent:
 
     def remember(self, action: Action, at: datetime) -> None:
         self._by_id.pop(action.id, None)
+        if action.queue and action.state is State.PENDING:
+            return  # its place in the queue must come from the database's own clock
         if action.state in TIMED and sum(len(getattr(action, p)) for p in PAYLOADS) <= _LARGEST:
             if len(self._by_id) >= _MOST:
                 del self._by_id[next(iter(self._by_id))]
