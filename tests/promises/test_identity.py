@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 
 from tests.promises.helpers import approved, fresh, race, said, story, to_run
+from tests.support import wait_until
 
 POLICY = """
 version: 1
@@ -177,6 +178,8 @@ def test_a_rejection_stands_in_its_run_until_the_reviews_deadline(one, ask, run,
 def test_a_looser_policy_revives_and_releases_nothing(one, updated, run, tool):
     rejected, pending = (one.agent.check(tool, {"amount": n}, run_id=run) for n in (800, 900))
     one.sam.reject(rejected)
+    # Behind a pooler, it learns that the tool is tracked at its next poll.
+    wait_until(lambda: updated.agent.check(tool, {"amount": 700}).action_id)
     ask = partial(updated.agent.check, tool, run_id=run)
     assert said(ask({"amount": 700})) == "allow running"
     for call_id in ("call-1", "call-2"):
